@@ -1,0 +1,67 @@
+"""Checks of the scalar options that several functions share."""
+
+from __future__ import annotations
+
+import math
+import numbers
+from collections.abc import Collection
+from typing import TypeAlias
+
+import numpy as np
+
+# Quoted, so that importing this module does not load numpy.random.
+RandomState: TypeAlias = "int | np.integer | np.random.Generator | np.random.RandomState | None"
+
+MAX_PERMUTATIONS = 100_000_000
+
+
+def check_count(name: str, value: object, *, minimum: int = 1, maximum: int | None = None) -> int:
+    """Return `value` as an int, if it is a whole number within the bounds."""
+    if isinstance(value, bool) or not isinstance(value, (int, np.integer)):
+        raise TypeError(f"{name} must be an integer, not {value!r}")
+    if value < minimum:
+        raise ValueError(f"{name} must be at least {minimum:,}, not {value:,}")
+    if maximum is not None and value > maximum:
+        raise ValueError(f"{name} must be at most {maximum:,}, not {value:,}")
+    return int(value)
+
+
+def check_permutations(value: object) -> int:
+    """Return `n_permutations` as an int."""
+    return check_count("n_permutations", value, maximum=MAX_PERMUTATIONS)
+
+
+def check_positive(name: str, value: object) -> float:
+    """Return `value` as a float, if it is positive and finite."""
+    if isinstance(value, bool) or not isinstance(value, (float, numbers.Real)):
+        raise TypeError(f"{name} must be a positive number, not {value!r}")
+    if not 0 < float(value) < math.inf:
+        raise ValueError(f"{name} must be positive and finite, not {value!r}")
+    return float(value)
+
+
+def check_choice(name: str, value: object, choices: Collection[str]) -> str:
+    """Return `value`, if it is one of `choices`."""
+    if not isinstance(value, str) or value not in choices:
+        raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}")
+    return value
+
+
+def draw_seed(random_state: RandomState) -> int:
+    """Reduce a `random_state` to a seed below 2**64, without touching global state.
+
+    An int below 2**64 is its own seed. A generator is advanced by one draw.
+    """
+    if random_state is None:
+        return int(np.random.SeedSequence().generate_state(1, np.uint64)[0])
+    if isinstance(random_state, (int, np.integer)):
+        seed = check_count("random_state", random_state, minimum=0)
+        if seed < 2**64:
+            return seed
+        return int(np.random.SeedSequence(seed).generate_state(1, np.uint64)[0])
+    if isinstance(random_state, (np.random.Generator, np.random.RandomState)):
+        return int.from_bytes(random_state.bytes(8), "little")
+    raise TypeError(
+        "random_state must be None, an int, a numpy Generator or a RandomState, "
+        f"not {random_state!r}"
+    )

@@ -1,0 +1,33 @@
+"""The look that all figures share."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+# Okabe and Ito's palette, which readers with any common color blindness can tell apart.
+BLUE = "#0072B2"
+ORANGE = "#E69F00"
+GREEN = "#009E73"
+RED = "#D55E00"
+PURPLE = "#CC79A7"
+SKY = "#56B4E9"
+GRAY = "#666666"
+SERIES = (BLUE, ORANGE, GREEN, RED, PURPLE, SKY, GRAY)
+
+
+def styled_axes(ax: Axes | None = None) -> Axes:
+    """Return `ax`, or the axes of a new pyplot figure, in the shared style."""
+    if ax is None:
+        import matplotlib.pyplot as plt
+
+        _, ax = plt.subplots(layout="constrained")
+    ax.spines[["top", "right"]].set_visible(False)
+    return ax
+
+
+def literal(text: object) -> str:
+    """Escape a user's text, so that matplotlib does not read it as mathematics."""
+    return str(text).replace("$", r"\$")

@@ -1,0 +1,3 @@
+#[cfg(feature = "python")]
+#[pyo3::pymodule]
+mod _core {}
