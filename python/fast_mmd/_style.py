@@ -31,3 +31,8 @@ def styled_axes(ax: Axes | None = None) -> Axes:
 def literal(text: object) -> str:
     """Escape a user's text, so that matplotlib does not read it as mathematics."""
     return str(text).replace("$", r"\$")
+
+
+def printable(text: object) -> str:
+    """Spell out the control characters in a user's text, so that a terminal cannot obey them."""
+    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in str(text))

@@ -1,0 +1,75 @@
+"""The argument parser, and the one place where errors become messages and exit codes."""
+
+from __future__ import annotations
+
+import argparse
+import os
+import sys
+from collections.abc import Sequence
+from importlib.metadata import version
+
+from . import reproduce
+from .console import console, tell
+
+_BAD_INPUT = 2
+_INTERRUPTED = 130  # 128 + SIGINT, as shells report it
+_PIPE_CLOSED = 141  # 128 + SIGPIPE
+
+_EXAMPLES = """\
+examples:
+  fast-mmd audit                           audit LIME on a demonstration data set
+  fast-mmd audit loans.csv --target risk   audit it on your own table
+  fast-mmd test january.csv june.csv       test whether two files differ
+  fast-mmd reproduce iris                  repeat an experiment of the paper
+
+Run `fast-mmd COMMAND --help` for a command's options."""
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run the command line, and return its exit code."""
+    with console():
+        try:
+            parser = _parser()
+            args = parser.parse_args(argv)
+            if args.command is None:
+                parser.print_help()
+            else:
+                args.run(args)
+            sys.stdout.flush()
+        except BrokenPipeError:
+            # Python flushes again on exit, and would report the same error then.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            return _PIPE_CLOSED
+        except KeyboardInterrupt as interrupt:
+            tell(_with_notes("fast-mmd: interrupted", interrupt))
+            return _INTERRUPTED
+        except (ValueError, TypeError, OSError, ImportError, MemoryError) as error:
+            tell(_with_notes(f"fast-mmd: error: {_describe(error)}", error))
+            return _BAD_INPUT
+    return 0
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="fast-mmd",
+        description="A fast, exact kernel two-sample test, and an audit of LIME explanations.",
+        epilog=_EXAMPLES,
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    parser.add_argument("--version", action="version", version=f"%(prog)s {version('fast-mmd')}")
+    subparsers = parser.add_subparsers(dest="command", title="commands", metavar="COMMAND")
+    reproduce.add_parser(subparsers)
+    return parser
+
+
+def _describe(error: Exception) -> str:
+    if isinstance(error, MemoryError):
+        detail = f" ({error})" if str(error) else ""
+        return f"not enough memory{detail}. Use fewer rows or columns, or allow more memory."
+    if isinstance(error, OSError) and error.filename and error.strerror:
+        return f"{str(error.filename)!r}: {error.strerror}"
+    return str(error)
+
+
+def _with_notes(message: str, error: BaseException) -> str:
+    return "\n".join([message, *getattr(error, "__notes__", [])])

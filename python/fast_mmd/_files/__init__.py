@@ -1,0 +1,1 @@
+"""Tables and folders as users save them, and writes that cannot lose work."""

@@ -1,0 +1,46 @@
+"""Writes that leave either the old file or the whole new one."""
+
+from __future__ import annotations
+
+import io
+import os
+import secrets
+from pathlib import Path
+from typing import TYPE_CHECKING, TypeAlias
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+PathLike: TypeAlias = str | os.PathLike[str]
+
+
+def write_bytes(data: bytes, path: PathLike) -> None:
+    """Replace the file at `path` with `data` in one step."""
+    target = Path(os.path.realpath(path))  # Write through a link rather than replace it.
+    if target.exists() and not target.is_file():
+        raise OSError(f"cannot write {os.fspath(path)!r}: it is not a regular file")
+    draft = target.with_name(f".{secrets.token_hex(8)}.tmp")
+    try:
+        with draft.open("xb") as file:
+            if target.exists():
+                draft.chmod(target.stat().st_mode)
+            file.write(data)
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(target)
+    except OSError as error:  # Name the user's path, not the draft.
+        raise OSError(error.errno, error.strerror, os.fspath(path)) from error
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def write_text(text: str, path: PathLike) -> None:
+    """Replace the file at `path` with `text` in UTF-8."""
+    write_bytes(text.encode("utf-8", "backslashreplace"), path)
+
+
+def write_figure(figure: Figure, path: PathLike, *, dpi: int = 150) -> None:
+    """Replace the file at `path` with `figure`, in the format that its suffix names."""
+    image = io.BytesIO()
+    figure.savefig(image, format=Path(path).suffix.removeprefix(".") or "png", dpi=dpi)
+    write_bytes(image.getvalue(), path)

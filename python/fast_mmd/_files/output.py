@@ -1,0 +1,57 @@
+"""The folder that a command writes into, and the tables that it writes there."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from .atomic import PathLike, write_text
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_LEDGER = ".fast-mmd"
+_FORMULA_STARTS = ("=", "+", "-", "@")
+
+
+def prepare_folder(path: PathLike, command: str, names: Iterable[str]) -> Path:
+    """Create the folder `path` if need be, and claim the files `names` in it for `command`.
+
+    Claims are kept in a hidden file. So the same command may run there again, or resume, but
+    cannot overwrite a file that the user or another command made.
+    """
+    folder = Path(path)
+    if folder.exists() and not folder.is_dir():
+        raise ValueError(f"--out must be a folder, but {str(folder)!r} is a file")
+    ledger = folder / _LEDGER
+    lines = ledger.read_text("utf-8", "replace").splitlines() if ledger.exists() else []
+    owners = dict(line.split("\t", 1) for line in lines if "\t" in line)
+    for name in names:
+        if os.path.lexists(folder / name) and owners.get(name) != command:
+            raise ValueError(
+                f"{str(folder / name)!r} exists, and `fast-mmd {command}` did not write it. "
+                "Move it away, or choose another folder with --out."
+            )
+        owners[name] = command
+    folder.mkdir(parents=True, exist_ok=True)
+    write_text("".join(f"{name}\t{owner}\n" for name, owner in owners.items()), ledger)
+    return folder
+
+
+def write_csv(frame: pd.DataFrame, path: PathLike) -> None:
+    """Write `frame` without its index, so that no text in it can run as a spreadsheet formula."""
+    safe = frame.apply(
+        lambda column: column if column.dtype.kind in "biuf" else column.astype(object).map(_inert)
+    ).rename(columns=_inert)
+    # With this line ending, the writer quotes a cell that holds either kind of line break.
+    write_text(safe.to_csv(index=False, lineterminator="\r\n"), path)
+
+
+def _inert(cell: object) -> object:
+    if isinstance(cell, str) and (
+        cell.startswith(("\t", "\r")) or cell.lstrip().startswith(_FORMULA_STARTS)
+    ):
+        return f"'{cell}"
+    return cell
