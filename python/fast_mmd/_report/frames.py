@@ -1,0 +1,87 @@
+"""An audit's figures as data frames."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import fields
+
+import pandas as pd
+
+from .records import COLUMNS, FIGURE_COLUMNS, AuditRecord, ColumnShift
+
+GROUP = ["explainer", "n_neighbors"]
+TESTS = ("data_shift", "label_shift")
+
+_MEDIANS = [name for name in FIGURE_COLUMNS if not name.startswith(TESTS)]
+_SHIFTS = (*TESTS, "shift_ratio")
+_MIN_FOR_CORRELATION = 3
+
+
+def results(record: AuditRecord) -> pd.DataFrame:
+    """Return one row for each explainer, instance and n."""
+    frame = pd.DataFrame(list(record.rows()), columns=list(COLUMNS))
+    return frame.astype(dict.fromkeys(FIGURE_COLUMNS, float))
+
+
+def summary(results: pd.DataFrame, alpha: float) -> pd.DataFrame:
+    """Return one row for each explainer and n."""
+    frame = results.assign(
+        audited=results["skipped"].isna(),
+        beats_constant=_is_below(results["rmse_real"], results["rmse_constant"]),
+    )
+    aggregates = {
+        "instances": ("audited", "sum"),
+        "skipped": ("skipped", "count"),
+        "beats_constant": ("beats_constant", "mean"),
+        **{name: (name, "median") for name in _MEDIANS},
+    }
+    for test in TESTS:
+        pvalues = frame[f"{test}_pvalue"]
+        frame[f"{test}_rejected"] = (pvalues <= alpha).astype(float).where(pvalues.notna())
+        aggregates[f"{test}_rejected"] = (f"{test}_rejected", "mean")
+        aggregates[f"{test}_mean"] = (test, "mean")
+        aggregates[f"{test}_sd"] = (test, "std")
+    return frame.groupby(GROUP, sort=False).agg(**aggregates).reset_index()  # type: ignore[call-overload]
+
+
+def features(record: AuditRecord) -> pd.DataFrame:
+    """Return one row for each explainer, n and column, the most shifted column first."""
+    order = list(record.settings.explainers)
+    shifts = sorted(
+        record.columns, key=lambda c: (order.index(c.explainer), c.n_neighbors, -c.shift)
+    )
+    impossible = {
+        (found.explainer, values.column): values.share
+        for found in record.impossible
+        for values in found.values
+    }
+    return pd.DataFrame(
+        [
+            {
+                **vars(shift),
+                "column": shift.column.value,
+                "impossible_share": impossible.get((shift.explainer, shift.column), 0.0),
+            }
+            for shift in shifts
+        ],
+        columns=[*(field.name for field in fields(ColumnShift)), "impossible_share"],
+    )
+
+
+def correlations(results: pd.DataFrame) -> pd.DataFrame:
+    """Return Spearman's correlation of each shift with `rmse_real`, per explainer and n."""
+    from scipy.stats import spearmanr
+
+    rows = []
+    for key, group in results.groupby(GROUP, sort=False):
+        for shift in _SHIFTS:
+            pairs = group[[shift, "rmse_real"]].dropna()
+            defined = len(pairs) >= _MIN_FOR_CORRELATION and (pairs.nunique() > 1).all()
+            test = spearmanr(pairs[shift], pairs["rmse_real"]) if defined else (math.nan, math.nan)
+            rows.append((*key, shift, len(pairs), *test))
+    return pd.DataFrame(rows, columns=[*GROUP, "shift", "instances", "spearman", "pvalue"])
+
+
+def _is_below(left: pd.Series, right: pd.Series) -> pd.Series:
+    """Return 1 or 0 where both figures are defined, and NaN elsewhere."""
+    return (left < right).astype(float).where(left.notna() & right.notna())
