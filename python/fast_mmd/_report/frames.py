@@ -41,7 +41,7 @@ def summary(results: pd.DataFrame, alpha: float) -> pd.DataFrame:
         aggregates[f"{test}_rejected"] = (f"{test}_rejected", "mean")
         aggregates[f"{test}_mean"] = (test, "mean")
         aggregates[f"{test}_sd"] = (test, "std")
-    return frame.groupby(GROUP, sort=False).agg(**aggregates).reset_index()  # type: ignore[call-overload]
+    return frame.groupby(GROUP, sort=False).agg(**aggregates).reset_index()
 
 
 def features(record: AuditRecord) -> pd.DataFrame:

@@ -1,0 +1,68 @@
+"""Matching the names that a user types to those in a file."""
+
+from __future__ import annotations
+
+import difflib
+import re
+import shlex
+import unicodedata
+from collections.abc import Hashable, Iterable, Sequence
+from typing import TypeVar
+
+_Name = TypeVar("_Name", bound=Hashable)
+
+_MAX_LISTED = 12
+_MAX_QUOTED = 60
+
+
+def matches(names: Iterable[_Name], wanted: Hashable) -> list[_Name]:
+    """Return the name that is `wanted`, or else those that differ only in case and spacing."""
+    names = list(names)
+    return [name for name in names if str(name) == str(wanted)] or [
+        name for name in names if folded(name) == folded(wanted)
+    ]
+
+
+def find_name(names: Sequence[_Name], wanted: str, option: str, noun: str = "column") -> _Name:
+    """Return the one name that `wanted` stands for, or explain why `option` is wrong."""
+    found = matches(names, wanted)
+    if len(found) == 1:
+        return found[0]
+    if found:
+        raise ValueError(f"{option} {quoted(wanted)} could mean any of {listing(found)}")
+    close = difflib.get_close_matches(wanted, [str(name) for name in names], n=1)
+    hint = f"Did you mean {quoted(close[0])}?" if close else f"The {noun}s are {listing(names)}."
+    raise ValueError(f"{option}: there is no {noun} {quoted(wanted)}. {hint}")
+
+
+def find_names(names: Sequence[_Name], wanted: Iterable[str], option: str) -> list[_Name]:
+    """Return the columns that an option's values name, each one name or a list with commas."""
+    found = [
+        find_name(names, part, option)
+        for value in wanted
+        for part in ([value] if matches(names, value) else value.split(","))
+    ]
+    return list(dict.fromkeys(found))
+
+
+def folded(name: Hashable) -> str:
+    """Return the form in which "Credit Risk" and "credit_risk" are equal."""
+    return re.sub(r"[\s_]+", " ", unicodedata.normalize("NFKC", str(name)).casefold()).strip()
+
+
+def quoted(value: object) -> str:
+    """Quote a user's text for a message, shortened if it is long."""
+    text = str(value)
+    return repr(text if len(text) <= _MAX_QUOTED else text[: _MAX_QUOTED - 3] + "...")
+
+
+def listing(names: Sequence[object]) -> str:
+    """List names for a message."""
+    more = f" and {len(names) - _MAX_LISTED:,} more" if len(names) > _MAX_LISTED else ""
+    return ", ".join(map(quoted, names[:_MAX_LISTED])) + more
+
+
+def flag(option: str, value: object) -> str:
+    """Write an option and its value so that they can be pasted into a shell."""
+    text = str(value)
+    return f"{option}{'=' if text.startswith('-') else ' '}{shlex.quote(text)}"
