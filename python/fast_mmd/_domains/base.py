@@ -1,0 +1,75 @@
+"""What the audit needs to know about a kind of data.
+
+A domain turns the user's input into *rows*, which have a length and may be lazy (image paths).
+`batches` turns rows into *batches*, which are in memory: a pandas DataFrame, a list of strings,
+or an array of RGB images of one size. A batch is also valid as rows, and an instance is a batch
+of one.
+"""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, Literal, Protocol, TypeAlias
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+Batch: TypeAlias = Any
+#: One embedded row per row of data: a float64 ndarray or a CSR array.
+Matrix: TypeAlias = Any
+Positions: TypeAlias = Sequence[int] | np.ndarray
+
+
+class Domain(Protocol):
+    """Tables, text or images."""
+
+    @property
+    def kind(self) -> Literal["tabular", "text", "image"]:
+        """The name of the kind of data."""
+
+    def collect(self, data: Any, name: str) -> Batch:
+        """Check the user's argument `name` and return its rows. A lone instance is one row."""
+
+    def take(self, rows: Batch, positions: Positions) -> Batch:
+        """Return the rows at `positions`, as a batch."""
+
+    def batches(self, rows: Batch) -> Iterator[Batch]:
+        """Yield all rows in order, in batches of bounded size."""
+
+    def present(self, batch: Batch) -> Any:
+        """Return a copy of `batch` in the form that the user's functions expect."""
+
+    def digests(self, batch: Batch) -> np.ndarray:
+        """Return a 64-bit hash of each row's content."""
+
+    def default_embedding(self, reference: Batch) -> tuple[Callable[[Batch], Matrix], str]:
+        """Return the default embedding, fitted on `reference`, and a description of it."""
+
+
+def all_digests(domain: Domain, rows: Batch) -> np.ndarray:
+    """Return the digest of every row, loading one batch at a time."""
+    return np.concatenate([domain.digests(batch) for batch in domain.batches(rows)])
+
+
+def index_labels(data: Any, n_rows: int) -> list[Any]:
+    """Return the pandas index labels of the `n_rows` rows in `data`, or else their positions."""
+    if isinstance(data, (pd.DataFrame, pd.Series)):
+        if len(data) == n_rows:
+            return list(data.index)
+        if isinstance(data, pd.Series) and data.name is not None:  # One row of a table.
+            return [data.name]
+    return list(range(n_rows))
+
+
+def stack(parts: Sequence[Matrix]) -> Matrix:
+    """Join dense or sparse matrices, one below the other."""
+    if any(map(sparse.issparse, parts)):
+        return sparse.vstack([sparse.csr_array(part) for part in parts], format="csr")
+    return np.concatenate(parts)
+
+
+def digest(content: bytes) -> np.uint64:
+    """Return a 64-bit hash that is the same in every process."""
+    return np.uint64(int.from_bytes(hashlib.sha256(content).digest()[:8], "little"))

@@ -1,0 +1,115 @@
+"""Images, which are read from their files only while they are needed."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any, Literal, NoReturn
+
+import numpy as np
+from PIL import Image
+
+from fast_mmd._domains.base import Positions, digest
+
+_BATCH_IMAGES = 16
+_MAX_CHANNELS = 4
+
+
+class ImageDomain:
+    """Rows are lists of arrays, Pillow images or paths. A batch is an (n, h, w, 3) array."""
+
+    kind: Literal["image"] = "image"
+
+    def collect(self, data: Any, name: str) -> list[Any]:
+        if _is_one_image(data):
+            data = [data]
+        if not isinstance(data, Iterable) or isinstance(data, Mapping):
+            raise TypeError(
+                f"{name} must be a list of arrays, Pillow images or paths, "
+                f"not a {type(data).__name__}"
+            )
+        sources = [_check_source(source, f"{name}[{i}]") for i, source in enumerate(data)]
+        if not sources:
+            raise ValueError(f"{name} is empty")
+        return sources
+
+    def take(self, rows: Any, positions: Positions) -> np.ndarray:
+        return np.stack([load_rgb(rows[position]) for position in positions])
+
+    def batches(self, rows: Any) -> Iterator[np.ndarray]:
+        alike: list[np.ndarray] = []
+        for image in map(load_rgb, rows):
+            fits = not alike or (image.shape, image.dtype) == (alike[0].shape, alike[0].dtype)
+            if not fits or len(alike) == _BATCH_IMAGES:
+                yield np.stack(alike)
+                alike = []
+            alike.append(image)
+        yield np.stack(alike)
+
+    def present(self, batch: np.ndarray) -> np.ndarray:
+        return batch.copy()
+
+    def digests(self, batch: np.ndarray) -> np.ndarray:
+        return np.array([digest(str(image.shape).encode() + image.tobytes()) for image in batch])
+
+    def default_embedding(self, reference: Any) -> NoReturn:
+        raise ValueError(
+            "images need embed, because distances between pixels say little: give a function "
+            "from a batch to vectors, or 'model' if the model returns (predictions, embeddings)"
+        )
+
+
+def load_rgb(source: Any) -> np.ndarray:
+    """Return an image as (height, width, 3), with gray repeated and any alpha channel dropped."""
+    if isinstance(source, (str, os.PathLike)):
+        try:
+            with Image.open(source) as image:
+                return load_rgb(image)
+        except (OSError, SyntaxError, ValueError, Image.DecompressionBombError) as error:
+            raise _unreadable(source, error) from error
+    if isinstance(source, Image.Image) and not source.mode.startswith(("I", "F")):
+        # A palette with transparency only converts by way of RGBA. Wider grays would be clipped.
+        source = source.convert("RGBA" if source.mode == "P" else "RGB")
+    pixels = np.atleast_3d(np.asarray(source))
+    if pixels.dtype == bool:
+        pixels = pixels * np.uint8(255)
+    return pixels[..., :3] if pixels.shape[2] >= 3 else np.repeat(pixels[..., :1], 3, axis=2)
+
+
+def _unreadable(path: Any, error: Exception) -> ValueError:
+    return ValueError(f"cannot read the image {os.fspath(path)}: {error}. Leave it out or fix it.")
+
+
+def _is_one_image(data: Any) -> bool:
+    if isinstance(data, (str, os.PathLike, Image.Image)):
+        return True
+    shape = getattr(data, "shape", ())
+    return len(shape) == 2 or (len(shape) == 3 and shape[2] <= _MAX_CHANNELS)
+
+
+def _check_source(source: Any, where: str) -> Any:
+    if isinstance(source, Image.Image):
+        return source
+    if isinstance(source, (str, os.PathLike)):
+        if os.path.isdir(source):
+            raise ValueError(f"{where} is the folder {os.fspath(source)}: list the files in it")
+        try:  # Reads only the header, so that most bad files show before any work.
+            Image.open(source).close()
+        except (OSError, Image.DecompressionBombError) as error:
+            raise _unreadable(source, error) from error
+        return source
+    pixels = np.asarray(source)
+    if pixels.dtype.kind not in "buif":
+        raise TypeError(f"{where} must be an array of numbers, a Pillow image or a path")
+    if (
+        pixels.ndim not in (2, 3)
+        or not pixels.size
+        or np.atleast_3d(pixels).shape[2] > _MAX_CHANNELS
+    ):
+        raise ValueError(
+            f"{where} has shape {pixels.shape}, but an image is (height, width) or "
+            f"(height, width, channels), with at most {_MAX_CHANNELS} channels, last"
+        )
+    if pixels.dtype.kind == "f" and not np.isfinite(pixels).all():
+        raise ValueError(f"{where} has pixels that are NaN or infinite")
+    return pixels

@@ -1,0 +1,131 @@
+"""Tables with numeric and categorical columns."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from fast_mmd._domains.base import Matrix, Positions
+from fast_mmd._domains.columns import UNKNOWN
+from fast_mmd._domains.schema import Categorical, TableSchema
+
+#: The height of a one-hot entry, so that two categories lie one standard deviation apart.
+ONE_HOT = 2**-0.5
+
+_BATCH_ROWS = 10_000
+_MAX_DENSE_CATEGORIES = 512
+
+
+@dataclass(frozen=True, eq=False)
+class TabularDomain:
+    """A table's schema and its numeric columns' statistics. Rows are conformed DataFrames.
+
+    The three arrays have an entry for each column of `schema.numeric`.
+    """
+
+    schema: TableSchema
+    median: np.ndarray
+    mean: np.ndarray
+    scale: np.ndarray
+    kind: Literal["tabular"] = "tabular"
+
+    @classmethod
+    def fit(
+        cls, data: Any, name: str, categorical: Categorical = None
+    ) -> tuple[TabularDomain, pd.DataFrame]:
+        """Return the domain of the table `data`, which errors call `name`, and its rows."""
+        schema = TableSchema.fit(data, name, categorical)
+        rows = schema.conform(data, name)
+        numbers = rows.iloc[:, schema.numeric].to_numpy(float)
+        missing = np.isnan(numbers)
+        median = np.nanmedian(np.where(missing.all(axis=0), 0, numbers), axis=0)
+        numbers = np.where(missing, median, numbers)
+        # The standard deviation of equal values can be rounding noise rather than 0.
+        scale = np.where(np.ptp(numbers, axis=0) > 0, numbers.std(axis=0), 1.0)
+        return cls(schema, median, numbers.mean(axis=0), scale), rows
+
+    def collect(self, data: Any, name: str) -> pd.DataFrame:
+        return self.schema.conform(data, name)
+
+    def take(self, rows: pd.DataFrame, positions: Positions) -> pd.DataFrame:
+        return rows.take(np.asarray(positions, dtype=np.intp)).reset_index(drop=True)
+
+    def batches(self, rows: pd.DataFrame) -> Iterator[pd.DataFrame]:
+        for start in range(0, len(rows), _BATCH_ROWS):
+            yield rows.iloc[start : start + _BATCH_ROWS].reset_index(drop=True)
+
+    def present(self, batch: pd.DataFrame) -> Any:
+        return self.schema.present(batch)
+
+    def digests(self, batch: pd.DataFrame) -> np.ndarray:
+        numbers = batch.iloc[:, self.schema.numeric].to_numpy(float)
+        numbers = np.where(np.isnan(numbers), np.nan, numbers + 0.0)  # One NaN and one zero.
+        categories = batch.iloc[:, list(self.schema.categories)].to_numpy(object).astype(str)
+        cells = pd.concat([pd.DataFrame(numbers), pd.DataFrame(categories, dtype=object)], axis=1)
+        return pd.util.hash_pandas_object(cells, index=False).to_numpy()
+
+    def default_embedding(self, reference: Any) -> tuple[Callable[[pd.DataFrame], Matrix], str]:
+        return self.embed, "standardized numbers and one-hot categories"
+
+    def including(self, rows: pd.DataFrame) -> TabularDomain:
+        """Return this domain with any new categories in `rows` coded after the old ones."""
+        return replace(self, schema=self.schema.including(rows))
+
+    def filled_codes(self, rows: pd.DataFrame) -> np.ndarray:
+        """Return the encoded rows, with its column's median for each missing number."""
+        codes = self.schema.encode(rows)
+        numbers = codes[:, self.schema.numeric]
+        codes[:, self.schema.numeric] = np.where(np.isnan(numbers), self.median, numbers)
+        return codes
+
+    def embed(self, rows: pd.DataFrame) -> Matrix:
+        """Return the standardized numeric columns, then each categorical one as a one-hot block.
+
+        A category that the schema lacks is all zeros. With many categories the result is sparse.
+        """
+        return self.embed_codes(self.filled_codes(rows))
+
+    def embed_codes(self, codes: np.ndarray) -> Matrix:
+        """Return the embedding of rows that `filled_codes` has encoded."""
+        numbers = self.standardize(codes)
+        if not self.schema.categories:
+            return numbers
+        one_hot = self.one_hot(codes) * ONE_HOT
+        if one_hot.shape[1] <= _MAX_DENSE_CATEGORIES:
+            return np.hstack([numbers, one_hot.toarray()])
+        return sparse.hstack([sparse.csr_array(numbers), one_hot], format="csr")
+
+    def standardize(self, codes: np.ndarray) -> np.ndarray:
+        """Return the numeric columns of `codes` in standard deviations from their means."""
+        return (codes[:, self.schema.numeric] - self.mean) / self.scale
+
+    def slots(self, codes: np.ndarray) -> np.ndarray:
+        """Return each categorical cell's place among the categories of all columns, or UNKNOWN."""
+        cells = codes[:, list(self.schema.categories)].astype(np.int32)
+        return np.where(cells == UNKNOWN, UNKNOWN, cells + self._block_starts[:-1])
+
+    def one_hot(self, codes: np.ndarray) -> Matrix:
+        """Return a sparse matrix with a 1 in the slot of each known category."""
+        slots = self.slots(codes)
+        known = slots != UNKNOWN
+        row_starts = np.append(0, known.sum(axis=1).cumsum()).astype(np.int32)
+        return sparse.csr_array(
+            (np.ones(known.sum()), slots[known], row_starts),
+            shape=(len(codes), self._block_starts[-1]),
+        )
+
+    @cached_property
+    def embedded_columns(self) -> np.ndarray:
+        """For each column of the embedding, the position of the table's column behind it."""
+        one_hot = [j for j, categories in self.schema.categories.items() for _ in categories]
+        return np.array(self.schema.numeric + one_hot)
+
+    @cached_property
+    def _block_starts(self) -> np.ndarray:
+        return np.cumsum([0, *map(len, self.schema.categories.values())], dtype=np.int32)

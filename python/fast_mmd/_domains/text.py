@@ -1,0 +1,84 @@
+"""Documents."""
+
+from __future__ import annotations
+
+import re
+import string
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import Any, Literal
+
+import numpy as np
+from sklearn.feature_extraction.text import TfidfVectorizer
+
+from fast_mmd._domains.base import Matrix, Positions, digest
+from fast_mmd._domains.columns import is_missing
+
+_BATCH_DOCUMENTS = 1_000
+# Scripts whose words `\w+` does not find: Indic ones, whose vowel signs are not word characters,
+# and Thai, Khmer, Japanese, Chinese and others, which are written without spaces.
+_UNSPLIT_SCRIPT = re.compile("[\u0900-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff]")
+_MAX_UNSPLIT_SHARE = 0.2
+
+
+class TextDomain:
+    """Rows are lists of strings, in which a missing document is empty."""
+
+    kind: Literal["text"] = "text"
+
+    def collect(self, data: Any, name: str) -> list[str]:
+        if isinstance(data, str):
+            return [str(data)]
+        if not isinstance(data, Iterable) or isinstance(data, Mapping) or _has_columns(data):
+            raise TypeError(
+                f"{name} must be a list, array or Series of strings, not a {type(data).__name__}"
+                + ": select the column that holds the text" * _has_columns(data)
+            )
+        documents = [_as_document(cell, f"{name}[{i}]") for i, cell in enumerate(data)]
+        if not documents:
+            raise ValueError(f"{name} is empty")
+        return documents
+
+    def take(self, rows: list[str], positions: Positions) -> list[str]:
+        return [rows[position] for position in positions]
+
+    def batches(self, rows: list[str]) -> Iterator[list[str]]:
+        for start in range(0, len(rows), _BATCH_DOCUMENTS):
+            yield rows[start : start + _BATCH_DOCUMENTS]
+
+    def present(self, batch: list[str]) -> list[str]:
+        return list(batch)
+
+    def digests(self, batch: list[str]) -> np.ndarray:
+        return np.array([digest(text.encode(errors="surrogatepass")) for text in batch])
+
+    def default_embedding(self, reference: list[str]) -> tuple[Callable[[list[str]], Matrix], str]:
+        if _splits_into_words(reference):
+            vectorizer, unit = TfidfVectorizer(), "words"
+        else:
+            vectorizer, unit = TfidfVectorizer(analyzer="char", ngram_range=(1, 2)), "characters"
+        return vectorizer.fit(reference).transform, f"L2-normalized TF-IDF of {unit}"
+
+
+def has_words(document: str) -> bool:
+    """Return whether `document` has anything but white space and ASCII punctuation."""
+    return bool(document.strip(string.whitespace + string.punctuation).strip())
+
+
+def _has_columns(data: Any) -> bool:
+    return len(getattr(data, "shape", ())) > 1
+
+
+def _as_document(cell: object, where: str) -> str:
+    if isinstance(cell, str):
+        return str(cell)
+    if is_missing(cell):
+        return ""
+    advice = ": decode it first" if isinstance(cell, bytes) else ""
+    raise TypeError(f"{where} must be a string, not {type(cell).__name__}{advice}")
+
+
+def _splits_into_words(documents: list[str]) -> bool:
+    spread = documents[:: 1 + len(documents) // 500]
+    text = " ".join(document[:1_000] for document in spread)
+    unsplit = len(_UNSPLIT_SCRIPT.findall(text))
+    return unsplit <= _MAX_UNSPLIT_SHARE * len(text) and re.search(r"\w\w", text) is not None

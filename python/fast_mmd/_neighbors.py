@@ -1,0 +1,52 @@
+"""Nearest-neighbor search that gives one answer, also where distances tie."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from sklearn.neighbors import NearestNeighbors
+
+_MAX_DEFAULT_NEIGHBORS = 100
+_SPARE_NEIGHBORS = 8
+
+
+def default_n_neighbors(n_rows: int) -> int:
+    """Return a quarter of the rows, but at most 100 and at least the 2 that a test needs."""
+    return max(2, min(_MAX_DEFAULT_NEIGHBORS, n_rows // 4))
+
+
+def check_metric(metric: Any) -> None:
+    """Refuse a metric that scikit-learn cannot search with."""
+    try:
+        points = np.arange(1.0, 10).reshape(3, 3) ** 2
+        if metric == "precomputed":
+            raise ValueError("distances are always computed from the embedding")
+        NeighborSearch(points, metric).nearest(points[:1], 2)
+    except (TypeError, ValueError) as error:
+        raise ValueError(
+            "metric must be a function or a name that scikit-learn's NearestNeighbors accepts, "
+            f"such as 'euclidean', 'cosine' or 'manhattan', not {metric!r}"
+        ) from error
+
+
+class NeighborSearch:
+    """An exact search among the dense or sparse rows of `points`."""
+
+    def __init__(self, points: Any, metric: Any = "euclidean") -> None:
+        self._n_points = points.shape[0]
+        self._index = NearestNeighbors(algorithm="brute", metric=metric, n_jobs=1).fit(points)
+
+    def nearest(self, point: Any, n: int) -> np.ndarray:
+        """Return the positions of the `n` rows nearest to the one-row `point`, nearest first.
+
+        Ties go to the earlier row, so the answer for a smaller `n` is a prefix of this one.
+        """
+        n_fetched = n + _SPARE_NEIGHBORS
+        while True:
+            n_fetched = min(n_fetched, self._n_points)
+            (distances,), (positions,) = self._index.kneighbors(point, n_fetched)
+            # Which of the rows tied at its limit scikit-learn returns depends on its threads.
+            if n_fetched == self._n_points or distances[-1] > distances[n - 1]:
+                return positions[np.lexsort((positions, distances))[:n]]
+            n_fetched *= 8
