@@ -1,0 +1,7 @@
+"""Explainers behind one protocol, which `base` describes: the real lime, and the remedies."""
+
+from fast_mmd._explainers.lime_sample import LimeSample, sample_lime
+from fast_mmd._explainers.local import LocalExplainer
+from fast_mmd._explainers.local_explanation import LocalExplanation
+
+__all__ = ["LimeSample", "LocalExplainer", "LocalExplanation", "sample_lime"]

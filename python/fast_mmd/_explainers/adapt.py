@@ -1,0 +1,112 @@
+"""From the user's `explainer` and `explain_kwargs` arguments to `Explainer` objects."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from typing import Any
+
+from fast_mmd._domains import Batch, Domain, Model, TabularDomain
+from fast_mmd._explainers.base import Explainer
+from fast_mmd._explainers.lime_capture import LimeAdapter
+from fast_mmd._explainers.lime_codes import categorical_positions
+from fast_mmd._explainers.lime_image import ImageLime
+from fast_mmd._explainers.lime_tabular import DefaultLime, TabularLime
+from fast_mmd._explainers.lime_text import TextLime
+from fast_mmd._explainers.local import LocalAdapter, LocalExplainer, categorical_names
+from fast_mmd._options import check_count
+
+_LIME_CLASSES = {
+    "tabular": "LimeTabularExplainer",
+    "text": "LimeTextExplainer",
+    "image": "LimeImageExplainer",
+}
+
+
+def lime_kind(explainer: object) -> str | None:
+    """Return the kind of data that a lime explainer is for, or None if it is not one."""
+    # By name, since importing lime's image explainer is slow.
+    bases = {base.__name__ for base in type(explainer).__mro__}
+    if "RecurrentTabularExplainer" in bases:
+        return None
+    return next((kind for kind, name in _LIME_CLASSES.items() if name in bases), None)
+
+
+def name_explainers(explainer: Any, kind: str) -> dict[str, Any]:
+    """Return the `explainer` argument as a mapping from names. None stands for lime's default."""
+    if isinstance(explainer, LocalExplainer):
+        named = {f"{explainer._sampler_name}+{explainer._surrogate_name}": explainer}
+    else:
+        named = dict(explainer) if isinstance(explainer, Mapping) else {"lime": explainer}
+    if not named or not all(isinstance(name, str) for name in named):
+        raise ValueError("a mapping given as explainer must have one or more strings as its keys")
+    for value in named.values():
+        local = kind == "tabular" and isinstance(value, LocalExplainer)
+        if not (value is None or local or lime_kind(value) == kind):
+            allowed = _LIME_CLASSES[kind] + ", a LocalExplainer" * (kind == "tabular")
+            raise TypeError(
+                f"explainer must be a {allowed} or a mapping from names to such, "
+                f"not a {type(value).__name__}"
+            )
+    return named
+
+
+def categorical_columns(explainers: Iterable[Any], names: list[Any]) -> list[Any]:
+    """Return which of a table's column `names` any of the user's explainers has as categories."""
+    found = []
+    for explainer in explainers:
+        if isinstance(explainer, LocalExplainer):
+            found += categorical_names(explainer, names)
+        elif explainer is not None:
+            found += [names[j] for j in categorical_positions(explainer) if j < len(names)]
+    return found
+
+
+def read_explain_kwargs(explain_kwargs: Any, model: Model) -> tuple[dict[str, Any], Model]:
+    """Return `explain_kwargs` without lime's choice of labels, and `model` with that choice."""
+    if not (explain_kwargs is None or isinstance(explain_kwargs, Mapping)):
+        raise TypeError(f"explain_kwargs must be a dict, not a {type(explain_kwargs).__name__}")
+    options = dict(explain_kwargs or {})
+    top_labels, labels = options.pop("top_labels", None), options.pop("labels", None)
+    if labels is None or top_labels:  # In lime too, top_labels overrides labels.
+        return options, model
+    columns = [check_count("explain_kwargs['labels']", column, minimum=0) for column in labels]
+    if model.column is None and len(columns) == 1:
+        return options, replace(model, column=columns[0])
+    if model.column not in columns:
+        raise ValueError(
+            f"explain_kwargs has labels={labels!r}, but one class is explained at a time: "
+            "remove that entry and choose the class with label"
+        )
+    return options, model
+
+
+def adapt(
+    explainer: Any, options: Mapping[str, Any], domain: Domain, reference: Batch = None
+) -> Explainer:
+    """Adapt one of the user's explainers. For None, build lime's default on `reference`."""
+    if isinstance(explainer, LocalExplainer):
+        assert isinstance(domain, TabularDomain)
+        return LocalAdapter(explainer, options, domain)
+    return adapt_lime(explainer, options, domain, reference)
+
+
+def adapt_lime(
+    explainer: Any, options: Mapping[str, Any], domain: Domain, reference: Batch = None
+) -> LimeAdapter:
+    """Adapt a lime explainer. For None, build lime's default on `reference`."""
+    if not isinstance(domain, TabularDomain):
+        return (TextLime if domain.kind == "text" else ImageLime)(explainer, options)
+    if explainer is None or isinstance(explainer, DefaultLime):
+        return TabularLime.build(explainer or DefaultLime(reference), options, domain)
+    return TabularLime.wrap(explainer, options, domain)
+
+
+def check_all_used(options: Mapping[str, Any], explainers: Iterable[Explainer]) -> None:
+    """Refuse entries of `explain_kwargs` that no explainer takes."""
+    unused = set(options).difference(*(explainer.options for explainer in explainers))
+    if unused:
+        raise TypeError(
+            f"explain_kwargs has {', '.join(sorted(map(repr, unused)))}, which the explainer "
+            "does not take when it explains. Its other settings belong in its constructor."
+        )

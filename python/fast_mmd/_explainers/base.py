@@ -1,0 +1,156 @@
+"""What the audit needs from an explainer: samples, their weights and a surrogate.
+
+An explainer reaches the model only through a `Recorder`, which keeps what the model was asked
+and what it answered. To explain one instance::
+
+    recorder = Recorder(model, n_embedded=1 + n)
+    explanation = explainer.explain(recorder, instance, seed)
+    recorder.embedding, recorder.predictions, explanation.weights  # Row 0 is the instance.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+import numpy as np
+
+from fast_mmd._domains import Batch, Matrix, Model, stack
+
+#: Below this many effective samples, a surrogate is fitted to the instance alone.
+MIN_EFFECTIVE_SAMPLES = 2
+CONCENTRATED_WEIGHTS = (
+    "nearly all of the weight falls on one sample, so the surrogate is fitted to almost nothing: "
+    "build the explainer with a larger kernel_width"
+)
+
+
+class UnexplainableError(ValueError):
+    """This instance has no explanation. An audit skips it, with the message as the reason."""
+
+
+def only_row(rows: Batch) -> Batch:
+    """Return `rows`, if they are the one instance that the caller was to give."""
+    if len(rows) != 1:
+        raise ValueError(f"instance must be one row, document or image, not {len(rows):,}")
+    return rows
+
+
+class Recorder:
+    """A prediction function that records one explanation's samples, the instance first.
+
+    It embeds the first `n_embedded` samples as they pass, and keeps the first `n_kept` (None for
+    all), so that a run over images need hold only one batch of them.
+    """
+
+    def __init__(self, model: Model, *, n_embedded: int = 0, n_kept: int | None = None) -> None:
+        self.model = model
+        self._n_embedded = n_embedded
+        self._n_kept = n_kept
+        self._n_seen = 0
+        self._outputs: list[np.ndarray] = []
+        self._embeddings: list[Matrix] = []
+        self._batches: list[Batch] = []
+
+    def __call__(self, batch: Batch) -> np.ndarray:
+        outputs, embedding = self.model.evaluate(batch, self._n_embedded - self._n_seen)
+        if not np.isfinite(outputs).all():
+            raise UnexplainableError("the model returned NaN or infinity for some of its samples")
+        if embedding is not None:
+            self._embeddings.append(embedding)
+        if self._n_kept is None or self._n_seen < self._n_kept:
+            self._batches.append(batch)
+        self._outputs.append(outputs)
+        self._n_seen += len(batch)
+        return outputs
+
+    @property
+    def task(self) -> str:
+        """Whether the model does "classification" or "regression"."""
+        return self.model.task(self._outputs[0].shape[1])
+
+    @property
+    def column(self) -> int:
+        """The column of the model's output that is explained."""
+        return self.model.column_for(self._outputs[0][0])
+
+    @property
+    def label(self) -> Any:
+        """The class that is explained, or None for a regressor."""
+        return self.model.label_of(self.column, self._outputs[0].shape[1])
+
+    @property
+    def predictions(self) -> np.ndarray:
+        """The model's output for the label, on every sample."""
+        column = self.column
+        return np.concatenate([outputs[:, column] for outputs in self._outputs])
+
+    @property
+    def embedding(self) -> Matrix:
+        """The embedding of the first `n_embedded` samples."""
+        return stack(self._embeddings)
+
+    @property
+    def samples(self) -> Batch:
+        """The first `n_kept` samples, as one batch."""
+        # Only images arrive in more than one batch.
+        samples = self._batches[0] if len(self._batches) == 1 else np.concatenate(self._batches)
+        return samples[: self._n_kept]
+
+
+@dataclass(frozen=True)
+class Term:
+    """One line of an explanation. `feature` is the position of its column, word or segment."""
+
+    name: str
+    weight: float
+    feature: int
+
+
+@dataclass(frozen=True, eq=False)
+class Explanation:
+    """A fitted surrogate.
+
+    `weights` and `fitted`, the surrogate's predictions, have an entry for every sample.
+    `predict` evaluates the surrogate on real rows. Where that has no meaning it is None, and
+    `unpredictable` says why. `notes` name the explainer's faults that showed on this instance.
+    """
+
+    weights: np.ndarray
+    fitted: np.ndarray
+    score: float
+    terms: tuple[Term, ...]
+    predict: Callable[[Batch], np.ndarray] | None
+    unpredictable: str | None = None
+    rule: str | None = None
+    notes: tuple[str, ...] = ()
+
+    @property
+    def effective_samples(self) -> float:
+        """How many equally weighted samples would carry as much information as these."""
+        weights = self.weights / self.weights.max()
+        return float(weights.sum() ** 2 / (weights**2).sum())
+
+
+class Explainer(Protocol):
+    """A configured explainer. It holds no state between calls, and cloudpickle can copy it."""
+
+    @property
+    def n_samples(self) -> int:
+        """How many samples it draws after row 0."""
+
+    @property
+    def options(self) -> dict[str, Any]:
+        """The entries of `explain_kwargs` that it uses."""
+
+    @property
+    def description(self) -> str:
+        """Its settings, in words."""
+
+    @property
+    def identity(self) -> object:
+        """Everything but the seed and `options` that decides its explanations."""
+
+    def explain(self, recorder: Recorder, instance: Batch, seed: int) -> Explanation:
+        """Explain a batch of one, calling `recorder` on the instance and then the samples."""

@@ -1,0 +1,144 @@
+"""A look at the samples behind one LIME explanation."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from fast_mmd._domains import Domain, ImageDomain, Model, TableSchema, TabularDomain, TextDomain
+from fast_mmd._explainers import adapt, lime_codes
+from fast_mmd._explainers.base import (
+    CONCENTRATED_WEIGHTS,
+    MIN_EFFECTIVE_SAMPLES,
+    Recorder,
+    only_row,
+)
+from fast_mmd._options import RandomState, draw_seed
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class LimeSample:
+    """What lime drew and fitted for one explanation. Row 0 is the instance, as in lime.
+
+    Attributes
+    ----------
+    samples : DataFrame, ndarray or list of str
+        The samples as the model saw them.
+    interpretable : ndarray of shape (n_samples, n_features)
+        The samples as lime's surrogate saw them.
+    weights : ndarray of shape (n_samples,)
+        The weight of each sample in the surrogate's fit.
+    predictions : ndarray of shape (n_samples,)
+        The model's output for `label` on each sample.
+    label : object
+        The class that was explained, or None for a regressor.
+    explanation : lime.explanation.Explanation or lime.lime_image.ImageExplanation
+        lime's own result, which knows the class by its column in the model's output.
+
+    Examples
+    --------
+    >>> from lime.lime_text import LimeTextExplainer
+    >>> from fast_mmd import sample_lime
+    >>> def lengths(texts):
+    ...     return [len(text) for text in texts]
+    >>> sample = sample_lime(lengths, "a long word", LimeTextExplainer(), random_state=0)
+    >>> sample.samples[0], sample.interpretable[0], float(sample.predictions[0])
+    ('a long word', array([1., 1., 1.]), 11.0)
+    """
+
+    samples: Any
+    interpretable: np.ndarray
+    weights: np.ndarray
+    predictions: np.ndarray
+    label: Any
+    explanation: Any
+
+    def __repr__(self) -> str:
+        n_samples, n_features = self.interpretable.shape
+        return f"LimeSample(<{n_samples:,} samples, {n_features:,} features>, label={self.label!r})"
+
+
+def sample_lime(
+    model: Any,
+    instance: Any,
+    explainer: Any,
+    *,
+    label: Any = None,
+    explain_kwargs: Mapping[str, Any] | None = None,
+    random_state: RandomState = None,
+) -> LimeSample:
+    """Run lime on one instance, and return its samples and weights with its explanation.
+
+    Parameters
+    ----------
+    model : estimator or callable
+        A fitted classifier, regressor or pipeline, or a function from a batch to probabilities
+        or values. It gets a DataFrame if `instance` is a Series or a DataFrame.
+    instance : Series, one-row DataFrame, array, str, Pillow image or path
+        The row, document or image to explain.
+    explainer : LimeTabularExplainer, LimeTextExplainer or LimeImageExplainer
+        It is copied, so neither it nor its random state changes. The codes of a table's
+        categories come from its ``categorical_names``.
+    label : optional
+        A value of the estimator's ``classes_``, or a column of the function's output. By
+        default, the predicted class.
+    explain_kwargs : dict, optional
+        Passed to ``explain_instance``. All samples are kept, so mind ``num_samples`` for images.
+    random_state : int, Generator or RandomState, optional
+        Replaces the explainer's seed. An int gives what a new explainer with that seed gives.
+
+    Returns
+    -------
+    LimeSample
+
+    Examples
+    --------
+    >>> from lime.lime_tabular import LimeTabularExplainer
+    >>> from sklearn.datasets import load_iris
+    >>> from sklearn.naive_bayes import GaussianNB
+    >>> from fast_mmd import sample_lime
+    >>> X, y = load_iris(return_X_y=True)
+    >>> sample = sample_lime(GaussianNB().fit(X, y), X[0], LimeTabularExplainer(X), random_state=0)
+    >>> sample.samples.shape, sample.label
+    ((5000, 4), 0)
+    """
+    domain = _domain_of(instance, explainer)
+    row = domain.take(only_row(domain.collect(instance, "instance")), [0])
+    wrapped = Model.wrap(model, domain, label=label)
+    options, wrapped = adapt.read_explain_kwargs(explain_kwargs, wrapped)
+    adapter = adapt.adapt_lime(explainer, options, domain)
+    adapt.check_all_used(options, [adapter])
+    recorder = Recorder(wrapped)
+    run, explanation = adapter.capture(recorder, row, draw_seed(random_state))
+    if explanation.effective_samples < MIN_EFFECTIVE_SAMPLES:
+        warnings.warn(CONCENTRATED_WEIGHTS, stacklevel=2)
+    return LimeSample(
+        samples=recorder.samples if domain.kind == "image" else domain.present(recorder.samples),
+        interpretable=run.interpretable,
+        weights=run.weights,
+        predictions=recorder.predictions,
+        label=recorder.label,
+        explanation=run.explanation,
+    )
+
+
+def _domain_of(instance: Any, explainer: Any) -> Domain:
+    kind = adapt.lime_kind(explainer)
+    if kind is None:
+        raise TypeError(
+            "explainer must be a LimeTabularExplainer, LimeTextExplainer or LimeImageExplainer, "
+            f"not a {type(explainer).__name__}"
+        )
+    if kind != "tabular":
+        return TextDomain() if kind == "text" else ImageDomain()
+    schema = TableSchema.fit(instance, "instance")
+    lime_codes.check_fits(explainer, schema)
+    categorical = adapt.categorical_columns([explainer], schema.names)
+    domain, _ = TabularDomain.fit(instance, "instance", categorical)
+    # One row has no useful medians to stand in for its own missing numbers.
+    medians = [lime_codes.training_median(explainer, j) for j in domain.schema.numeric]
+    return replace(domain, median=np.array(medians))
