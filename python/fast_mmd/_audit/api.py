@@ -1,0 +1,341 @@
+"""The public audits."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+from fast_mmd._audit import cautions
+from fast_mmd._audit.checkpoint import Checkpoint
+from fast_mmd._audit.comparison import set_up_comparison
+from fast_mmd._audit.options import Options, Sizes
+from fast_mmd._audit.pipeline import run_audit
+from fast_mmd._audit.setup import Setup
+from fast_mmd._domains import Embed, ImageDomain, TableSchema, TabularDomain, TextDomain
+from fast_mmd._domains.schema import Categorical, find_columns
+from fast_mmd._domains.text import has_words
+from fast_mmd._explainers.adapt import categorical_columns, name_explainers
+from fast_mmd._files.atomic import PathLike
+from fast_mmd._options import RandomState
+from fast_mmd._progress import Progress
+from fast_mmd._report import AuditReport
+
+
+def audit_tabular(
+    model: Any,
+    reference: Any,
+    instances: Any,
+    *,
+    explainer: Any = None,
+    n_neighbors: Sizes = None,
+    categorical: Categorical = None,
+    label: Any = None,
+    embed: Embed = None,
+    metric: Any = "euclidean",
+    explain_kwargs: Mapping[str, Any] | None = None,
+    alpha: float = 0.05,
+    n_permutations: int = 999,
+    random_state: RandomState = None,
+    n_jobs: int | None = None,
+    progress: Progress = "auto",
+    checkpoint: PathLike | None = None,
+) -> AuditReport:
+    """Measure how well a tabular model's LIME explanations hold on real data.
+
+    The explainer runs once for each instance. Its first n samples are compared with the
+    instance's n nearest rows in `reference`: by MMD tests of the inputs (data shift) and of the
+    model's outputs (label shift) [1]_, by effect sizes, and by the surrogate's error on both.
+
+    Parameters
+    ----------
+    model : estimator or callable
+        A fitted classifier, regressor or pipeline, or a function from rows to probabilities or
+        values. It gets rows in the form of `reference`, with integer columns as floats.
+    reference : DataFrame or array
+        Real rows to draw neighbors from, best ones that the model was not trained on. One row
+        identical to the instance is left out. A missing category is a category of its own. For a
+        missing number, lime and the default embedding see the column's median.
+    instances : DataFrame, Series or array
+        The rows to explain.
+    explainer : LimeTabularExplainer, LocalExplainer or a dict of them by name, optional
+        By default, lime's default explainer built on `reference`. Yours is copied, not changed.
+        The codes of its categories come from its ``categorical_names``.
+    n_neighbors : int or list of int, optional
+        The n to compare at. By default a quarter of `reference`, at most 100.
+    categorical : list of names or positions, optional
+        Numeric columns to treat as categories, besides those that the explainer has as such.
+    label : optional
+        A value of the estimator's ``classes_``, or a column of the function's output. By
+        default, each instance's predicted class.
+    embed : callable or "model", optional
+        Maps rows to the vectors in which neighbors are found and data shift is tested. "model"
+        means that `model` returns ``(predictions, embeddings)``. By default, numbers are
+        standardized and categories are one-hot encoded, scaled by 1/√2.
+    metric : str or callable, default "euclidean"
+        The scikit-learn metric that picks the neighbors. Nothing else uses it.
+    explain_kwargs : dict, optional
+        Passed to the explainer's ``explain_instance``, such as ``{"num_features": 5}``.
+    alpha : float, default 0.05
+        The level at which the report counts a test as rejecting.
+    n_permutations : int, default 999
+        The random splits in each test.
+    random_state : int, Generator or RandomState, optional
+        The seed, from which each instance gets its own. The report records the one used.
+    n_jobs : int, optional
+        The number of joblib workers, or -1 for all cores. It does not change the numbers. For
+        Dask, call within ``joblib.parallel_config(backend="dask")``.
+    progress : bool or "auto", default "auto"
+        Whether to show a bar. "auto" does on a terminal or in a notebook, after a moment.
+    checkpoint : path, optional
+        A file that keeps each finished instance, so that the same call resumes after any
+        interruption. One from other data, model or settings is refused.
+
+    Returns
+    -------
+    AuditReport
+
+    See Also
+    --------
+    compare_explainers : Audit lime beside the remedies.
+
+    References
+    ----------
+    .. [1] Rahnama and Boström, "A study of data and label shift in the LIME framework", 2019.
+           arXiv:1910.14421.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_wine
+    >>> from sklearn.naive_bayes import GaussianNB
+    >>> from fast_mmd import audit_tabular
+    >>> X, y = load_wine(return_X_y=True, as_frame=True)
+    >>> model = GaussianNB().fit(X[::2], y[::2])
+    >>> report = audit_tabular(model, X[1::2], X[1::60], random_state=0)
+    >>> report.to_frame()[["instance", "n_neighbors", "label", "data_shift_pvalue"]]
+       instance  n_neighbors  label  data_shift_pvalue
+    0         1           22      0              0.001
+    1        61           22      1              0.001
+    2       121           22      1              0.001
+    """
+    options = Options(
+        n_neighbors, label, embed, metric, explain_kwargs, alpha, n_permutations, n_jobs, progress
+    )
+    explainers = name_explainers(explainer, "tabular")
+    names = TableSchema.names_in(reference, "reference")
+    declared = [names[j] for j in find_columns(categorical, names)]
+    declared += categorical_columns(explainers.values(), names)
+    domain, rows = TabularDomain.fit(reference, "reference", declared)
+    setup = Setup.check(model, domain, rows, instances, explainers, options)
+    return _report(setup, Checkpoint(checkpoint, random_state))
+
+
+def audit_text(
+    model: Any,
+    reference: Any,
+    instances: Any,
+    *,
+    explainer: Any = None,
+    n_neighbors: Sizes = None,
+    label: Any = None,
+    embed: Embed = None,
+    metric: Any = "euclidean",
+    explain_kwargs: Mapping[str, Any] | None = None,
+    alpha: float = 0.05,
+    n_permutations: int = 999,
+    random_state: RandomState = None,
+    n_jobs: int | None = None,
+    progress: Progress = "auto",
+    checkpoint: PathLike | None = None,
+) -> AuditReport:
+    """Measure how well a text model's LIME explanations hold on real documents.
+
+    Parameters
+    ----------
+    model : estimator or callable
+        A fitted pipeline, or a function from a list of strings to probabilities or values.
+    reference : list, array or Series of str
+        Real documents to draw neighbors from. Those without words are left out: they embed at
+        the origin, which is nearer to most documents than any real one is.
+    instances : str, or list, array or Series of str
+        The documents to explain. One without words is skipped, and the report says so.
+    explainer : LimeTextExplainer or a dict of them by name, optional
+        By default, lime's default explainer.
+    embed : callable or "model", optional
+        Maps a list of strings to dense or sparse vectors. By default, L2-normalized TF-IDF of
+        the words in `reference`, or of characters for scripts such as Chinese, Thai and Hindi.
+    n_neighbors, label, metric, explain_kwargs, alpha, n_permutations : optional
+        As for `audit_tabular`.
+    random_state, n_jobs, progress, checkpoint : optional
+        As for `audit_tabular`.
+
+    Returns
+    -------
+    AuditReport
+
+    Examples
+    --------
+    >>> from fast_mmd import audit_text
+    >>> reviews = [f"a {a} {b}" for a in ("good", "dull", "long") for b in ("film", "book", "play")]
+    >>> def liking(texts):
+    ...     return [float("good" in text) for text in texts]
+    >>> report = audit_text(liking, reviews, ["a good song", "?!"], n_neighbors=4, random_state=0)
+    >>> results = report.to_frame()
+    >>> bool(results["rmse_real"][0] < 0.1), results["skipped"][1]
+    (True, 'the document has no words')
+    """
+    options = Options(
+        n_neighbors, label, embed, metric, explain_kwargs, alpha, n_permutations, n_jobs, progress
+    )
+    domain = TextDomain()
+    documents = domain.collect(reference, "reference")
+    rows = list(filter(has_words, documents))
+    if not rows:
+        raise ValueError("reference has no document with any words in it")
+    setup = Setup.check(model, domain, rows, instances, name_explainers(explainer, "text"), options)
+    return _report(setup, Checkpoint(checkpoint, random_state))
+
+
+def audit_images(
+    model: Any,
+    reference: Any,
+    instances: Any,
+    *,
+    explainer: Any = None,
+    n_neighbors: Sizes = None,
+    label: Any = None,
+    embed: Embed = None,
+    metric: Any = "euclidean",
+    explain_kwargs: Mapping[str, Any] | None = None,
+    alpha: float = 0.05,
+    n_permutations: int = 999,
+    random_state: RandomState = None,
+    n_jobs: int | None = None,
+    progress: Progress = "auto",
+    checkpoint: PathLike | None = None,
+) -> AuditReport:
+    """Measure how far the samples behind an image model's LIME explanations are from real images.
+
+    Real images share no superpixels with the instance, so ``rmse_real`` is missing. Only one
+    batch of images is in memory at a time.
+
+    Parameters
+    ----------
+    model : estimator or callable
+        A function from an array of shape (n, height, width, 3) to probabilities or values.
+        Images keep their size and dtype. Gray becomes RGB, and an alpha channel is dropped.
+    reference : array, or list or Series of arrays, Pillow images or paths
+        Real images to draw neighbors from.
+    instances : one image, or images as for `reference`
+        The images to explain.
+    explainer : LimeImageExplainer or a dict of them by name, optional
+        By default, lime's default explainer.
+    embed : callable or "model"
+        Required. Maps a batch of images to vectors. With "model", `model` returns
+        ``(predictions, embeddings)`` and runs once for each image.
+    n_neighbors, label, metric, explain_kwargs, alpha, n_permutations : optional
+        As for `audit_tabular`.
+    random_state, n_jobs, progress, checkpoint : optional
+        As for `audit_tabular`.
+
+    Returns
+    -------
+    AuditReport
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_digits
+    >>> from sklearn.naive_bayes import GaussianNB
+    >>> from fast_mmd import audit_images
+    >>> digits = load_digits()
+    >>> classifier = GaussianNB().fit(digits.data[:900], digits.target[:900])
+    >>> def network(images):
+    ...     pixels = images[..., 0].reshape(len(images), 64)
+    ...     return classifier.predict_proba(pixels), pixels
+    >>> images = digits.images[900:]
+    >>> report = audit_images(network, images[1:], images[0], embed="model", random_state=0)
+    >>> float(report.to_frame()["data_shift_pvalue"][0])
+    0.001
+    """
+    options = Options(
+        n_neighbors, label, embed, metric, explain_kwargs, alpha, n_permutations, n_jobs, progress
+    )
+    domain, explainers = ImageDomain(), name_explainers(explainer, "image")
+    rows = domain.collect(reference, "reference")
+    setup = Setup.check(model, domain, rows, instances, explainers, options)
+    return _report(setup, Checkpoint(checkpoint, random_state))
+
+
+def compare_explainers(
+    model: Any,
+    reference: Any,
+    instances: Any,
+    *,
+    n_neighbors: Sizes = None,
+    categorical: Categorical = None,
+    label: Any = None,
+    embed: Embed = None,
+    metric: Any = "euclidean",
+    explain_kwargs: Mapping[str, Any] | None = None,
+    alpha: float = 0.05,
+    n_permutations: int = 999,
+    random_state: RandomState = None,
+    n_jobs: int | None = None,
+    progress: Progress = "auto",
+    checkpoint: PathLike | None = None,
+) -> AuditReport:
+    """Audit lime beside the remedies, on the same instances and neighbors.
+
+    `reference` is split at random: one half builds the explainers, and the other judges them.
+    They are "lime", "lime-continuous" (without discretization), and a `LocalExplainer` named
+    "<sampler>+<surrogate>" for each pairing. Compare them by effect size, such as ``rmse_real``
+    and ``shift_ratio``: the tests reject even good samplers.
+
+    Parameters
+    ----------
+    model, reference, instances
+        As for `audit_tabular`.
+    n_neighbors : int or list of int, optional
+        By default a quarter of the judging half, at most 100. The remedies are built with the
+        same n, or with the largest of several.
+    explain_kwargs : dict, optional
+        ``num_features`` and ``num_samples`` go to every explainer, and the rest to lime's.
+    categorical, label, embed, metric, alpha, n_permutations : optional
+        As for `audit_tabular`.
+    random_state, n_jobs, progress, checkpoint : optional
+        As for `audit_tabular`.
+
+    Returns
+    -------
+    AuditReport
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_wine
+    >>> from sklearn.naive_bayes import GaussianNB
+    >>> from fast_mmd import compare_explainers
+    >>> X, y = load_wine(return_X_y=True)
+    >>> report = compare_explainers(GaussianNB().fit(X, y), X[3:], X[:3], random_state=0)
+    >>> shift = report.to_frame().groupby("explainer")["shift_ratio"].median()
+    >>> bool(shift["swap+ridge"] < 0.5 < shift["lime"])
+    True
+    """
+    options = Options(
+        n_neighbors, label, embed, metric, explain_kwargs, alpha, n_permutations, n_jobs, progress
+    )
+    store = Checkpoint(checkpoint, random_state)
+    setup, n_building = set_up_comparison(
+        model, reference, instances, categorical, options, store.seed
+    )
+    return AuditReport(replace(run_audit(setup, store), n_building=n_building))
+
+
+def _report(setup: Setup, checkpoint: Checkpoint) -> AuditReport:
+    notes = tuple(cautions.judged_on_own_data(setup))
+    for note in notes:
+        warnings.warn(f"explainer {note.explainer!r}: {note.text}", stacklevel=3)
+    record = run_audit(setup, checkpoint)
+    for message in cautions.concentrated_weights(record):
+        warnings.warn(message, stacklevel=3)
+    return AuditReport(replace(record, notes=notes + record.notes))

@@ -1,0 +1,81 @@
+"""Which columns of a table differ between an explainer's samples and real neighbors."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from fast_mmd._domains import TabularDomain
+from fast_mmd._report.records import ColumnShift, Finite, Key, Share
+
+# lime jitters a value that fills its bin by about 1e-11, which is no shift.
+_DECIMALS = 6
+
+
+@dataclass(frozen=True)
+class ColumnFigures:
+    """The figures of `ColumnShift` for one instance and n, with an entry for each column."""
+
+    shift: tuple[Share, ...]
+    random_shift: tuple[Share, ...]
+    sample_distance: tuple[Finite, ...]
+    neighbor_distance: tuple[Finite, ...]
+
+
+def compare_columns(
+    domain: TabularDomain,
+    instance: np.ndarray,
+    samples: np.ndarray,
+    neighbors: np.ndarray,
+    random_rows: np.ndarray,
+) -> ColumnFigures:
+    """Compare rows from `domain.filled_codes`, column by column."""
+
+    def shift(rows: np.ndarray) -> np.ndarray:
+        shifts = np.empty(rows.shape[1])
+        numbers = (domain.standardize(codes).round(_DECIMALS) for codes in (rows, neighbors))
+        shifts[domain.schema.numeric] = _kolmogorov_smirnov(*numbers)
+        for j in domain.schema.categories:
+            shifts[j] = _total_variation(rows[:, j], neighbors[:, j])
+        return shifts
+
+    def distance(rows: np.ndarray) -> np.ndarray:
+        gaps = (rows != instance).astype(float)
+        gaps[:, domain.schema.numeric] = np.abs(rows - instance)[:, domain.schema.numeric]
+        gaps[:, domain.schema.numeric] /= domain.scale
+        return gaps.mean(axis=0)
+
+    figures = shift(samples), shift(random_rows), distance(samples), distance(neighbors)
+    return ColumnFigures(*(tuple(values.round(_DECIMALS).tolist()) for values in figures))
+
+
+def average_columns(
+    domain: TabularDomain, explainer: str, n: int, figures: Sequence[ColumnFigures]
+) -> Iterator[ColumnShift]:
+    """Yield each column's means over the instances."""
+    means = {
+        name: np.mean([getattr(instance, name) for instance in figures], axis=0).tolist()
+        for name in vars(figures[0])
+    }
+    for j, column in enumerate(domain.schema.columns):
+        values = {name: mean[j] for name, mean in means.items()}
+        yield ColumnShift(
+            explainer, n, Key.of(column.name), column.categories is not None, **values
+        )
+
+
+def _kolmogorov_smirnov(x: np.ndarray, y: np.ndarray) -> np.ndarray:
+    """Return SciPy's two-sample statistic for all columns at once, without its costly p-values."""
+    pooled = np.concatenate([x, y])
+    order = pooled.argsort(axis=0)
+    gaps = np.where(order < len(x), len(y), -len(x)).cumsum(axis=0)[:-1]
+    ends_tie = np.diff(np.take_along_axis(pooled, order, axis=0), axis=0) > 0
+    return np.abs(gaps * ends_tie).max(axis=0) / (len(x) * len(y))
+
+
+def _total_variation(x: np.ndarray, y: np.ndarray) -> float:
+    _, codes = np.unique(np.concatenate([x, y]), return_inverse=True)
+    gaps = np.bincount(codes, np.repeat([len(y), -len(x)], [len(x), len(y)]))
+    return float(np.abs(gaps).sum() / (2 * len(x) * len(y)))

@@ -1,0 +1,64 @@
+"""Two-dimensional coordinates for the plot of one instance."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+from scipy import linalg, sparse
+
+from fast_mmd._audit.neighborhood import Neighborhood, Rows
+from fast_mmd._domains import Matrix, stack
+from fast_mmd._report.records import Points, Projection
+
+_POINTS_PER_AUDIT = 50_000
+_MIN_POINTS, _MAX_POINTS = 5, 100
+_DIGITS = 4
+
+
+def points_per_group(n_explanations: int) -> int:
+    """Return how many samples, and neighbors, each of an audit's explanations may keep."""
+    return max(_MIN_POINTS, min(_MAX_POINTS, _POINTS_PER_AUDIT // n_explanations))
+
+
+def project(found: Neighborhood, n_points: int) -> Projection:
+    """Project the instance, and up to `n_points` each of its neighbors and samples."""
+    n_points = min(n_points, len(found.neighbors))
+    spread = np.linspace(0, len(found.neighbors) - 1, n_points).round().astype(int)
+    groups = found.samples[:1], found.neighbors[spread], found.samples[1 : n_points + 1]
+    coordinates, share = _principal_coordinates(stack([rows.embedding for rows in groups]))
+    parts = np.split(coordinates - coordinates[0], [1, 1 + n_points])
+    width = np.ptp(coordinates)
+    height = np.ptp(np.concatenate([rows.predictions for rows in groups]))
+
+    def points(rows: Rows, part: np.ndarray) -> Points:
+        return Points(
+            _rounded(part[:, 0], width),
+            _rounded(part[:, 1], width),
+            _rounded(rows.predictions, height),
+            None if rows.fitted is None else _rounded(rows.fitted, height),
+        )
+
+    instance, neighbors, samples = map(points, groups, parts)
+    return Projection(instance, neighbors, samples, round(share, _DIGITS))
+
+
+def _principal_coordinates(points: Matrix) -> tuple[np.ndarray, float]:
+    """Return two principal components, from the Gram matrix so that sparse rows stay sparse."""
+    n_points = points.shape[0]
+    points = points - points[np.zeros(n_points, dtype=int)]
+    gram = points @ points.T
+    gram = gram.toarray() if sparse.issparse(gram) else gram
+    gram = gram - gram.mean(axis=0) - gram.mean(axis=1)[:, None] + gram.mean()
+    if not gram.trace() > 0:
+        return np.zeros((n_points, 2)), 1.0
+    variances, axes = linalg.eigh(gram)
+    variances, axes = variances[:-3:-1].clip(min=0), axes[:, :-3:-1]
+    signs = np.sign(axes[np.abs(axes).argmax(axis=0), [0, 1]])
+    return axes * signs * np.sqrt(variances), min(1.0, float(variances.sum() / gram.trace()))
+
+
+def _rounded(values: np.ndarray, extent: float) -> tuple[float, ...]:
+    """Keep only the digits that a plot of this extent can show."""
+    decimals = _DIGITS - 1 - math.floor(math.log10(extent)) if extent > 0 else 15
+    return tuple(round(value, decimals) + 0.0 for value in values.tolist())
