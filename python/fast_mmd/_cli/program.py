@@ -8,7 +8,7 @@ import sys
 from collections.abc import Sequence
 from importlib.metadata import version
 
-from . import reproduce
+from . import audit, reproduce, two_sample
 from .console import console, tell
 
 _BAD_INPUT = 2
@@ -58,7 +58,8 @@ def _parser() -> argparse.ArgumentParser:
     )
     parser.add_argument("--version", action="version", version=f"%(prog)s {version('fast-mmd')}")
     subparsers = parser.add_subparsers(dest="command", title="commands", metavar="COMMAND")
-    reproduce.add_parser(subparsers)
+    for command in (audit, two_sample, reproduce):
+        command.add_parser(subparsers)
     return parser
 
 

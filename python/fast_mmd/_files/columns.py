@@ -26,6 +26,7 @@ class Converter:
 
     decimal: str
     options: TableOptions
+    typed: bool
 
     def convert(self, column: pd.Series, *, categorical: bool) -> pd.Series:
         """Return `column` as numbers, truth values or text, with NaN for what is missing."""
@@ -37,6 +38,8 @@ class Converter:
             return self._as_text(column.astype(object).where(column.notna(), ""))
         if column.dtype.kind in "iuf":
             return self._as_numbers(column, column.to_numpy(float, na_value=np.nan))
+        if categorical and self.typed:  # Codes such as "007" were stored as text on purpose.
+            return self._as_text(column)
         numbers = self._plain_numbers(column)
         if numbers is None:
             numbers = self._written_numbers(column, categorical)

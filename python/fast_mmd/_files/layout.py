@@ -6,6 +6,7 @@ import logging
 import re
 import unicodedata
 from collections.abc import Sequence
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -33,7 +34,7 @@ class _Row(NamedTuple):
         return [cell for cell in self.cells if cell != ""]
 
 
-def find_table(grid: Sequence[Sequence[Cell]], header: int | None, source: str) -> pd.DataFrame:
+def find_table(grid: Sequence[Sequence[Cell]], header: int | None, path: Path) -> pd.DataFrame:
     """Return the cells of the data, indexed by their row in the file.
 
     Columns have the header's names, or without a header are numbered from 1.
@@ -45,9 +46,9 @@ def find_table(grid: Sequence[Sequence[Cell]], header: int | None, source: str) 
     if header is None:
         header = _find_header(rows)
         if header == 0:
-            _log.info("%s: row %d is read as data (see --header).", source, rows[0].number)
+            _log.info("%s: row %d is read as data (see --header).", path, rows[0].number)
         elif header > rows[0].number:
-            _log.info("%s: the table starts at row %d (see --header).", source, header)
+            _log.info("%s: the table starts at row %d (see --header).", path, header)
     rows = [row for row in rows if row.number >= header]
     if header and (not rows or rows[0].number != header):
         raise ValueError(f"--header {header} names a row that is empty")
@@ -55,7 +56,7 @@ def find_table(grid: Sequence[Sequence[Cell]], header: int | None, source: str) 
     table = _rectangle(rows)
     table = _with_names(table) if header else _numbered(table)
     if _ends_with_totals(table):
-        _log.info("%s: row %d holds totals, and is left out.", source, table.index[-1])
+        _log.info("%s: row %d holds totals, and is left out.", path, table.index[-1])
         return table.iloc[:-1]
     return table
 

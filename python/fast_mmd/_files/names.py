@@ -6,7 +6,7 @@ import difflib
 import re
 import shlex
 import unicodedata
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from typing import TypeVar
 
 _Name = TypeVar("_Name", bound=Hashable)
@@ -37,12 +37,17 @@ def find_name(names: Sequence[_Name], wanted: str, option: str, noun: str = "col
 
 def find_names(names: Sequence[_Name], wanted: Iterable[str], option: str) -> list[_Name]:
     """Return the columns that an option's values name, each one name or a list with commas."""
-    found = [
-        find_name(names, part, option)
-        for value in wanted
-        for part in ([value] if matches(names, value) else value.split(","))
-    ]
-    return list(dict.fromkeys(found))
+    return list(dict.fromkeys(find_name(names, part, option) for part in _split(names, wanted)))
+
+
+def named_among(names: Sequence[_Name], wanted: Iterable[str]) -> list[_Name]:
+    """Like `find_names`, but pass over a name that is not there."""
+    return list(dict.fromkeys(n for part in _split(names, wanted) for n in matches(names, part)))
+
+
+def _split(names: Sequence[Hashable], values: Iterable[str]) -> Iterator[str]:
+    for value in values:
+        yield from [value] if matches(names, value) else value.split(",")
 
 
 def folded(name: Hashable) -> str:

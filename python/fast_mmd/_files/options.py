@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Literal
 
 MAX_TEXT_BYTES = 500 * 10**6
 MAX_BINARY_BYTES = 2 * 10**9  # Unpacked, where the file is compressed.
@@ -38,7 +37,6 @@ class TableOptions:
     text: str | None = None
     keep: tuple[tuple[str, str], ...] = ()
     as_pandas: bool = False
-    missing_numbers: Literal["keep", "refuse", "drop"] = "keep"
 
 
 def check_shape(n_rows: int, n_columns: int, max_cells: int) -> None:

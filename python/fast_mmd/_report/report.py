@@ -2,36 +2,247 @@
 
 from __future__ import annotations
 
-from functools import cached_property
+from collections.abc import Collection, Hashable
+from typing import TYPE_CHECKING, Literal
 
 import pandas as pd
 
-from . import frames
+from .._files.atomic import PathLike, write_text
+from .._options import check_choice
+from .._style import styled_axes
+from . import audit_plots, frames, instance_plots, page, storage, text
 from .records import AuditRecord
+from .view import View
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 
 class AuditReport:
-    """What an audit found."""
+    """What an audit found.
+
+    The audit functions and `AuditReport.load` make one. Printing it gives the findings in plain
+    words, and a notebook shows them as HTML. It keeps figures, a few plot coordinates and the
+    explanations' terms, but none of the audited rows, documents or images.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from sklearn.linear_model import LogisticRegression
+    >>> from fast_mmd import audit_tabular
+    >>> x, y = load_iris(return_X_y=True, as_frame=True)
+    >>> model = LogisticRegression(max_iter=500).fit(x[::2], y[::2])
+    >>> report = audit_tabular(model, x[1::2], x.loc[[50, 100]], n_neighbors=15, random_state=0)
+    >>> report.to_frame()[["explainer", "instance", "n_neighbors", "label"]]
+      explainer  instance  n_neighbors  label
+    0      lime        50           15      1
+    1      lime       100           15      2
+    >>> print(str(report).splitlines()[0])
+    Audit of lime on 2 rows, each against its 15 nearest of 75 real rows
+    >>> ax = report.plot_instance(50)
+    """
 
     def __init__(self, record: AuditRecord) -> None:
         self._record = record
+        self._view = View(record)
 
-    @cached_property
-    def _results(self) -> pd.DataFrame:
-        return frames.results(self._record)
+    def __repr__(self) -> str:
+        return text.render(self._view)
+
+    def _repr_html_(self) -> str:
+        return page.render_fragment(self._view)
 
     def to_frame(self) -> pd.DataFrame:
-        """Return every figure, in one row for each explainer, instance and n."""
-        return self._results.copy()
+        """Return every figure of the audit.
+
+        Returns
+        -------
+        DataFrame
+            One row for each `explainer`, `instance` and `n_neighbors`, with the class explained
+            as `label`. A figure that is undefined is NaN, and the printed report says why.
+
+            - `rmse_real`, `rmse_samples`: the surrogate's error against the model, on the real
+              neighbors and on the samples.
+            - `rmse_constant`: the error on the neighbors of answering the instance's own output.
+            - `shift_ratio`, `weighted_shift_ratio`: MMD² between samples and neighbors, as a
+              multiple of that between random reference rows and neighbors.
+            - `distance_ratio`: the samples' median distance from the instance, as a multiple of
+              the neighbors'.
+            - `impossible_share`: the share of samples with a value or a pair of categories that
+              the reference rules out.
+            - `data_shift`, `label_shift` and their `_pvalue`: the MMD test of samples against
+              neighbors, in the embedding and in the model's output.
+            - `effective_samples`, `score`: how many samples carry weight, and the explainer's R².
+            - `skipped`: why the instance could not be audited, or else missing.
+        """
+        return self._view.results.copy()
 
     def summary(self) -> pd.DataFrame:
-        """Return one row for each explainer and n."""
-        return frames.summary(self._results, self._record.settings.alpha)
+        """Summarize the figures over instances.
+
+        Returns
+        -------
+        DataFrame
+            One row for each `explainer` and `n_neighbors`. `instances` and `skipped` count those
+            audited and not. `beats_constant` is the share with `rmse_real` below `rmse_constant`.
+            Columns named as in `to_frame` are medians. For `data_shift` and `label_shift`,
+            `_rejected` is the share of p-values at most alpha, and `_mean` and `_sd` describe MMD².
+        """
+        return self._view.summary.copy()
 
     def features(self) -> pd.DataFrame:
-        """Return the shift in each column of a table, the largest first."""
-        return frames.features(self._record)
+        """Show which columns of a table cause the shift.
+
+        Returns
+        -------
+        DataFrame
+            One row for each `explainer`, `n_neighbors` and `column`, the largest shift first; for
+            text and images, no rows. Figures are means over instances.
+
+            - `shift`: from 0, where samples and neighbors have the same distribution, to 1. It is
+              the Kolmogorov-Smirnov distance, or if `categorical` the total variation distance.
+            - `random_shift`: the same for random reference rows in place of the samples.
+            - `sample_distance`, `neighbor_distance`: the gap to the instance, in standard
+              deviations or as the share of categories that differ.
+            - `impossible_share`: the share of samples outside the column's real range, at the
+              largest n.
+        """
+        return self._view.features.copy()
 
     def correlations(self) -> pd.DataFrame:
-        """Return Spearman's correlation of each shift with the error on real neighbors."""
-        return frames.correlations(self._results)
+        """Ask whether instances with more shift have less faithful explanations.
+
+        Returns
+        -------
+        DataFrame
+            One row for each `explainer`, `n_neighbors` and `shift` (`data_shift`, `label_shift`
+            or `shift_ratio`). `spearman` is its rank correlation with `rmse_real` over that many
+            `instances`, so a positive value means yes, and `pvalue` is two-sided. Both are NaN
+            for fewer than three instances, or a figure that does not vary.
+        """
+        return frames.correlations(self._view.results)
+
+    def plot(
+        self,
+        ax: Axes | None = None,
+        *,
+        kind: Literal["fidelity", "shift", "columns"] | None = None,
+        explainer: str | None = None,
+        n_neighbors: int | None = None,
+    ) -> Axes:
+        """Plot the audit over all instances.
+
+        Parameters
+        ----------
+        ax : matplotlib Axes, optional
+            Where to draw. By default, a new figure.
+        kind : {"fidelity", "shift", "columns"}, optional
+            The error on real neighbors beside a constant's, the shift ratios, or the most shifted
+            columns of a table. By default, the first of these that the audit has figures for.
+        explainer : str, optional
+            Show only this explainer. By default all are compared, but "columns" shows the first.
+        n_neighbors : int, optional
+            One of the audit's neighborhood sizes. By default, the largest.
+
+        Returns
+        -------
+        matplotlib Axes
+        """
+        view, sizes = self._view, self._record.settings.n_neighbors
+        chosen = _choose_kind(kind, audit_plots.PLOTS, audit_plots.kinds(view), "this audit")
+        explainers = view.explainers if explainer is None else [view.choose(explainer)]
+        if n_neighbors is not None and n_neighbors not in sizes:
+            raise ValueError(f"n_neighbors must be one of {list(sizes)}, not {n_neighbors!r}")
+        ax = styled_axes(ax)
+        audit_plots.PLOTS[chosen](ax, view, explainers, n_neighbors or view.n)
+        return ax
+
+    def plot_instance(
+        self,
+        instance: Hashable,
+        ax: Axes | None = None,
+        *,
+        kind: Literal["samples", "fit", "terms"] | None = None,
+        explainer: str | None = None,
+    ) -> Axes:
+        """Plot one explanation, at the largest neighborhood size.
+
+        Parameters
+        ----------
+        instance : hashable
+            A value of the column `instance` in `to_frame`. If several have it, the first is drawn.
+        ax : matplotlib Axes, optional
+            Where to draw. By default, a new figure.
+        kind : {"samples", "fit", "terms"}, optional
+            The samples and real neighbors in two dimensions (the default), the explanation's
+            predictions against the model's, or the explanation itself.
+        explainer : str, optional
+            Whose explanation. By default, the first explainer's.
+
+        Returns
+        -------
+        matplotlib Axes
+        """
+        found = self._view.find(instance, self._view.choose(explainer))
+        subject = f"instance {instance!r}"
+        if found.skipped is not None:
+            raise ValueError(f"{subject} was skipped: {found.skipped}")
+        chosen = _choose_kind(kind, instance_plots.PLOTS, instance_plots.kinds(found), subject)
+        ax = styled_axes(ax)
+        instance_plots.PLOTS[chosen](ax, found)
+        return ax
+
+    def to_html(self, path: PathLike) -> None:
+        """Write one self-contained page for a reviewer, which needs no network.
+
+        It has the findings, figures, a sortable table of instances, the method, and the settings
+        and versions needed to repeat the audit.
+
+        Parameters
+        ----------
+        path : str or path
+            The file to write. One that exists is replaced in a single step.
+        """
+        write_text(page.render_page(self._view), path)
+
+    def save(self, path: PathLike) -> None:
+        """Write the report as versioned JSON, which `AuditReport.load` reads.
+
+        Parameters
+        ----------
+        path : str or path
+            The file to write. One that exists is replaced in a single step.
+        """
+        storage.save(self._record, path)
+
+    @classmethod
+    def load(cls, path: PathLike) -> AuditReport:
+        """Read a saved report. Nothing in the file is run, and the model is not needed.
+
+        Parameters
+        ----------
+        path : str or path
+            A file that `save` or `fast-mmd audit` wrote.
+
+        Returns
+        -------
+        AuditReport
+
+        Raises
+        ------
+        ValueError
+            If the file is damaged, is not a report, or has a newer format than this release reads.
+        """
+        return cls(storage.load(path))
+
+
+def _choose_kind(
+    kind: str | None, known: Collection[str], possible: list[str], subject: str
+) -> str:
+    if kind is not None:
+        check_choice("kind", kind, known)
+    if not possible:
+        raise ValueError(f"{subject} has no figures to plot. Print the report to see why.")
+    if kind is not None and kind not in possible:
+        raise ValueError(f"{subject} has no figures for kind={kind!r}. Choose from {possible}.")
+    return kind or possible[0]

@@ -1,0 +1,151 @@
+"""`fast-mmd audit`: do LIME's explanations of a model hold on real data?"""
+
+from __future__ import annotations
+
+import argparse
+from itertools import count
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from .._files.output import prepare_folder, write_csv
+from .._style import wrap
+from . import options
+from .console import tell
+
+if TYPE_CHECKING:
+    from .._report import AuditReport
+    from .subject import Subject
+
+_MAX_INSTANCES = 100_000
+_CHECKPOINT = "checkpoint.jsonl"
+_FILES = ("report.json", "report.html", "results.csv", _CHECKPOINT)
+
+
+def add_parser(subparsers: options.Subparsers) -> None:
+    """Add the command."""
+    parser = options.add_command(
+        subparsers,
+        "audit",
+        "check LIME's explanations of a model against real data",
+        "Explain some rows with LIME, and check its samples and its explanations against each\n"
+        "row's nearest real neighbors. Prints the findings, and writes report.html, report.json\n"
+        "and results.csv. Without DATA, it runs on scikit-learn's breast cancer data.",
+        "  fast-mmd audit\n"
+        "  fast-mmd audit loans.csv --target risk --drop loan_id --categorical n_credits\n"
+        "  fast-mmd audit holdout.parquet --target risk --model model.joblib --out audit/\n"
+        "  fast-mmd audit loans.csv --target risk --compare --jobs -1\n"
+        "  fast-mmd audit reviews.csv --text review --model scoring:predict_proba",
+    )
+    parser.add_argument(
+        "data",
+        nargs="?",
+        type=Path,
+        metavar="DATA",
+        help="a CSV, TSV, xlsx, Parquet, .npy or .npz file; with --model, best one of rows that "
+        "the model was not trained on",
+    )
+    parser.add_argument(
+        "--target", metavar="COLUMN", help="the column to predict, which the model does not see"
+    )
+    parser.add_argument("--text", metavar="COLUMN", help="audit a text model on this column alone")
+    parser.add_argument(
+        "--model",
+        metavar="FILE|module:name",
+        help="your estimator or function, in a joblib file or a Python module. Loading either "
+        "runs code, so it must be trusted (default: fit one on half of the rows)",
+    )
+    parser.add_argument(
+        "--instances",
+        type=options.whole_number(1, _MAX_INSTANCES),
+        default=20,
+        metavar="K",
+        help="how many random rows to explain (default: 20)",
+    )
+    options.add_n(parser, "a quarter of the rows audited on, at most 100")
+    parser.add_argument(
+        "--compare", action="store_true", help="compare lime with other samplers and surrogates"
+    )
+    options.add_parallel(parser)
+    options.add_seed(parser)
+    options.add_out(parser, f"a new folder in {options.RESULTS}/")
+    options.add_table_options(parser)
+    parser.set_defaults(run=_run)
+
+
+def _run(args: argparse.Namespace) -> None:
+    _check_options(args)
+    if args.out is not None:  # Refuse it before any work.
+        prepare_folder(args.out, "audit", _FILES)
+    from .subject import prepare_subject
+
+    with options.workers(args) as n_jobs:
+        subject = prepare_subject(args)
+        folder = args.out or prepare_folder(_new_folder(), "audit", _FILES)
+        try:
+            report = _audit(subject, args, n_jobs, folder / _CHECKPOINT)
+            report.save(folder / "report.json")
+            write_csv(report.to_frame(), folder / "results.csv")
+            report.to_html(folder / "report.html")
+        except BaseException as error:
+            _explain_stop(error, args, folder)
+            raise
+    print(wrap(subject.introduction), report, sep="\n\n", flush=True)
+    tell(f"\nOpen {folder / 'report.html'} for the figures; the numbers are in results.csv.")
+
+
+def _check_options(args: argparse.Namespace) -> None:
+    if args.data is None:
+        for option in ("target", "text", "model"):
+            if getattr(args, option) is not None:
+                raise ValueError(f"--{option} needs a DATA file")
+    elif args.target is None and args.model is None:
+        raise ValueError("name the column to predict with --target, or give your --model")
+    if args.text is not None and args.compare:
+        raise ValueError("--compare is for tables, so it cannot be used with --text")
+
+
+def _new_folder() -> Path:
+    options.RESULTS.mkdir(exist_ok=True)
+    for number in count(1):
+        folder = options.RESULTS / f"audit-{number}"
+        try:
+            folder.mkdir()
+            break
+        except FileExistsError:
+            continue
+    return folder
+
+
+def _audit(
+    subject: Subject, args: argparse.Namespace, n_jobs: int | None, checkpoint: Path
+) -> AuditReport:
+    from dataclasses import replace
+
+    from .._audit import audit_tabular, audit_text, compare_explainers
+    from .._report import AuditReport
+
+    audit: Any = compare_explainers if args.compare else audit_tabular
+    settings = {"categorical": subject.categorical}
+    if args.text is not None:
+        audit, settings = audit_text, {}
+    record = audit(
+        subject.model,
+        subject.reference,
+        subject.instances,
+        n_neighbors=args.n,
+        random_state=args.seed,
+        n_jobs=n_jobs,
+        checkpoint=checkpoint,
+        **settings,
+    )._record
+    # Whoever reads the report must know if the model is only a stand-in.
+    described = replace(record.settings, model=subject.description)
+    return AuditReport(replace(record, settings=described))
+
+
+def _explain_stop(error: BaseException, args: argparse.Namespace, folder: Path) -> None:
+    from .._files.names import flag
+
+    if (folder / _CHECKPOINT).exists() and "checkpoint" not in str(error):
+        how = "" if args.out else f" with {flag('--out', folder)}"
+        error.add_note(f"Finished instances are kept. To resume, repeat the command{how}.")

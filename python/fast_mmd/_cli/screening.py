@@ -1,0 +1,70 @@
+"""Warnings about columns that would make a result misleading."""
+
+from __future__ import annotations
+
+import logging
+import re
+from collections.abc import Collection, Hashable
+
+import numpy as np
+import pandas as pd
+
+from .._domains.schema import MAX_CATEGORIES
+from .._files.names import flag, quoted
+
+_log = logging.getLogger(__name__)
+
+_ID_NAME = re.compile(r"(?i:(?:^|[\W_])(?:id|uuid|key|index|no|nr|number)$|^id[\W_])|[a-z]I[dD]$")
+_MIN_ROWS = 10
+_SWAMPING_SPREAD = 10
+
+
+def screen_columns(table: pd.DataFrame, categorical: Collection[Hashable]) -> None:
+    """Warn of columns that look like identifiers, and refuse one with too many categories."""
+    for name, column in table.items():
+        values, drop = column.dropna(), flag("--drop", name)
+        if name in categorical or values.dtype.kind not in "iuf":
+            distinct = values.nunique()
+            if distinct > MAX_CATEGORIES:
+                raise ValueError(
+                    f"column {quoted(name)} has {distinct:,} categories, and the limit is "
+                    f"{MAX_CATEGORIES:,}. Merge its rare values, or pass {drop}."
+                )
+            if distinct >= max(_MIN_ROWS, 0.8 * len(values)):
+                _log.warning(
+                    "column %s looks like an identifier, a date or free text: nearly every row "
+                    "is its own category. Leave it out with %s.",
+                    *(quoted(name), drop),
+                )
+        elif _counts_rows(str(name), values.to_numpy(float)):
+            _log.warning(
+                "column %s looks like an identifier. If it is one, pass %s.", quoted(name), drop
+            )
+
+
+def screen_scales(names: list[Hashable], x: np.ndarray, y: np.ndarray) -> None:
+    """Warn if one column's scale decides the distances between rows."""
+    # Within each sample, so that a real difference between them does not count as scale.
+    spreads = np.hypot(x.std(axis=0), y.std(axis=0))
+    top = int(spreads.argmax())
+    others = np.delete(spreads, top)
+    others = others[others > 0]
+    if not others.size:
+        return
+    share = 1 / (1 + ((others / spreads[top]) ** 2).sum())
+    if share > 0.5 and spreads[top] > _SWAMPING_SPREAD * np.median(others):
+        _log.warning(
+            "the scale of column %s swamps the rest: it holds %.0f%% of the variance, so the test "
+            "hardly sees the others. Pass --standardize to weigh all columns alike.",
+            *(quoted(names[top]), 100 * share),
+        )
+
+
+def _counts_rows(name: str, values: np.ndarray) -> bool:
+    """Tell whether these are distinct integers that are in order, packed, or named as a key."""
+    if len(values) < _MIN_ROWS or (values != np.trunc(values)).any():
+        return False
+    distinct = np.unique(values)
+    return len(distinct) == len(values) and bool(
+        _ID_NAME.search(name) or (values == distinct).all() or np.ptp(values) < 1.2 * len(values)
+    )

@@ -1,0 +1,147 @@
+"""The model and the rows that `fast-mmd audit` works on."""
+
+from __future__ import annotations
+
+import argparse
+import logging
+from collections.abc import Hashable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from .._files.names import find_name, find_names, named_among, quoted
+from .._files.sources import has_header
+from .._files.tables import read_table
+from .._report.wording import count
+from . import options, stand_in, user_model
+from .screening import screen_columns
+
+_log = logging.getLogger(__name__)
+
+# lime holds 5,000 samples of every column, several times over.
+_MAX_COLUMNS = 2_000
+_DEMONSTRATION_TARGET = "diagnosis"
+
+
+@dataclass(frozen=True)
+class Subject:
+    """A model, the real rows to judge its explanations by, and those of them to explain.
+
+    The rows are a table, or a Series of documents.
+    """
+
+    model: Any
+    description: str
+    introduction: str
+    reference: Any
+    instances: Any
+    categorical: list[Hashable]
+
+
+def prepare_subject(args: argparse.Namespace) -> Subject:
+    """Read the data, load or fit the model, and draw the instances."""
+    generator = np.random.default_rng(args.seed)
+    if args.model is None:
+        fitted, categorical = _fit_stand_in(args, generator)
+        model, rows = fitted.model, fitted.held_out
+        description = f"{fitted.description} (a stand-in, since no model was given)"
+        data = "scikit-learn's breast cancer data" if args.data is None else "the data"
+        introduction = (
+            f"With no --model, fitted {fitted.description} of {data}. The audit uses the other "
+            f"half, where its {fitted.score}."
+        )
+    else:
+        model, rows, categorical = _load_users_model(args)
+        description = args.model
+        introduction = "All rows serve as real neighbors, so they are best new to the model."
+
+    if args.instances > len(rows):
+        _log.info("there are only %s to explain.", count(len(rows), "row"))
+    instances = rows.iloc[np.sort(generator.permutation(len(rows))[: args.instances])]
+    categorical = [name for name in categorical if name in getattr(rows, "columns", ())]
+    return Subject(model, description, introduction, rows, instances, categorical)
+
+
+def _fit_stand_in(
+    args: argparse.Namespace, generator: np.random.Generator
+) -> tuple[stand_in.StandIn, list[Hashable]]:
+    table = _demonstration(args) if args.data is None else _read(args, needed=[])
+    names: list[Hashable] = list(table.columns)
+    categorical = named_among(names, args.categorical)
+    target = find_name(names, args.target or _DEMONSTRATION_TARGET, "--target")
+    if unlabeled := table[target].isna().sum():
+        _log.warning("left out %s with no %s.", count(unlabeled, "row"), quoted(target))
+        table = table[table[target].notna()].infer_objects()
+    rows = _inputs(table, args, target, categorical)
+    if isinstance(rows, pd.DataFrame):
+        rows = rows[[name for name, _ in sorted(rows.items(), key=lambda c: _fingerprint(c[1]))]]
+    return stand_in.fit(rows, table[target], categorical, generator), categorical
+
+
+def _load_users_model(args: argparse.Namespace) -> tuple[Any, Any, list[Hashable]]:
+    model = user_model.load(args.model)
+    table = _read(args, user_model.input_names(model))
+    names: list[Hashable] = list(table.columns)
+    named = has_header(table)
+    categorical = named_among(names, args.categorical)
+    target = None if args.target is None else find_name(names, args.target, "--target")
+    rows = _inputs(table, args, target, categorical)
+    if isinstance(rows, pd.Series):
+        return model, rows, []
+    renamed = user_model.match_columns(model, list(rows.columns), named)
+    return (
+        user_model.taking_frames(model, named=named),
+        rows[list(renamed)].rename(columns=renamed),
+        [renamed[name] for name in categorical if name in renamed],
+    )
+
+
+def _demonstration(args: argparse.Namespace) -> pd.DataFrame:
+    from sklearn.datasets import load_breast_cancer
+
+    data = load_breast_cancer(as_frame=True)
+    names = list(data.data.columns)
+    find_names(names, args.categorical, "--categorical")
+    table = data.data.drop(columns=find_names(names, args.drop, "--drop"))
+    return table.assign(**{_DEMONSTRATION_TARGET: data.target_names[data.target]})
+
+
+def _read(args: argparse.Namespace, needed: list[str]) -> pd.DataFrame:
+    """Read the data. If it is known which columns matter, faults in the others do not."""
+    keep = [(args.text, "--text")] if args.text is not None else [(n, "--model") for n in needed]
+    if keep and args.target is not None:
+        keep.append((args.target, "--target"))
+    settings = options.table_options(args)
+    return read_table(
+        args.data,
+        replace(settings, text=args.text, keep=tuple(keep), as_pandas=args.model is not None),
+    )
+
+
+def _inputs(
+    table: pd.DataFrame, args: argparse.Namespace, target: Hashable, categorical: list[Hashable]
+) -> pd.DataFrame | pd.Series:
+    """Return what the model sees: the documents, or else all columns but the target."""
+    if args.text is not None:
+        text = find_name(list(table.columns), args.text, "--text")
+        if text == target:
+            raise ValueError("--text and --target must be different columns")
+        return table[text]
+    rows = table.loc[:, table.columns != target]
+    if rows.shape[1] == 0:
+        raise ValueError("the data has no column but the target. Check --drop and --separator.")
+    if rows.shape[1] > _MAX_COLUMNS:
+        raise ValueError(
+            f"the data has {rows.shape[1]:,} columns, and an audit's limit is {_MAX_COLUMNS:,}. "
+            "Save the ones that matter, or call audit_tabular from Python."
+        )
+    screen_columns(rows, categorical)
+    return rows
+
+
+def _fingerprint(column: pd.Series) -> bytes:
+    """Order columns by content, so that their names and their order cannot change a result."""
+    first_seen = pd.factorize(column)[0] if column.dtype.kind not in "iuf" else column
+    return np.asarray(first_seen, dtype=">f8").tobytes()

@@ -1,0 +1,123 @@
+"""`fast-mmd test`: do two files come from one distribution?"""
+
+from __future__ import annotations
+
+import argparse
+import json
+import logging
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from .._options import MAX_PERMUTATIONS
+from .._style import printable, wrap
+from . import options
+
+if TYPE_CHECKING:
+    from .._files.pairs import Pair
+    from .._two_sample import MMDTestResult
+
+_log = logging.getLogger(__name__)
+
+_ALPHA = 0.05
+_JSON_FIELDS = ("statistic", "pvalue", "bandwidth", "n_permutations", "exact")
+
+
+def add_parser(subparsers: options.Subparsers) -> None:
+    """Add the command."""
+    parser = options.add_command(
+        subparsers,
+        "test",
+        "test whether two files differ",
+        "Test whether the rows of two files come from the same distribution, with a permutation\n"
+        "test of the maximum mean discrepancy (MMD). Files may be CSV, TSV, xlsx, Parquet, .npy\n"
+        "or .npz. Columns are matched by name. The exit code is 0 whatever the verdict.",
+        "  fast-mmd test january.csv june.csv --drop customer_id\n"
+        "  fast-mmd test before.xlsx after.xlsx --standardize --drop-missing\n"
+        "  fast-mmd test train.npy live.npy --permutations 9999 --json",
+    )
+    parser.add_argument("a", type=Path, metavar="A", help="the first file")
+    parser.add_argument("b", type=Path, metavar="B", help="the second file")
+    parser.add_argument(
+        "--standardize",
+        action="store_true",
+        help="give all columns one scale (always done if any holds categories)",
+    )
+    parser.add_argument(
+        "--drop-missing", action="store_true", help="leave out the rows that lack a number"
+    )
+    parser.add_argument(
+        "--permutations",
+        type=options.whole_number(1, MAX_PERMUTATIONS),
+        default=999,
+        metavar="B",
+        help="number of random splits; p is at least 1 / (B + 1) (default: 999)",
+    )
+    options.add_seed(parser)
+    parser.add_argument("--json", action="store_true", help="print the result as one JSON object")
+    options.add_table_options(parser)
+    parser.set_defaults(run=_run)
+
+
+def _run(args: argparse.Namespace) -> None:
+    from .._files.pairs import read_pair
+    from .._two_sample import mmd_test
+
+    pair = read_pair(args.a, args.b, options.table_options(args), drop_missing=args.drop_missing)
+    x, y, treatment = _vectors(pair, args.standardize)
+    result = mmd_test(x, y, n_permutations=args.permutations, random_state=args.seed)
+    if args.json:
+        _log.info("%s", treatment)
+        print(json.dumps({field: getattr(result, field) for field in _JSON_FIELDS}))
+        return
+    print(f"A: {printable(args.a)} ({x.shape[0]:,} rows)")
+    print(f"B: {printable(args.b)} ({y.shape[0]:,} rows)")
+    print(wrap(treatment), _figures(result), wrap(_verdict(result)), sep="\n\n")
+
+
+def _vectors(pair: Pair, standardize: bool) -> tuple[Any, Any, str]:
+    """Return the two samples as they are tested, and a sentence that says how that is."""
+    from .._domains import TabularDomain
+    from .._report.wording import count
+    from .screening import screen_columns, screen_scales
+
+    table, cut = pair.pooled, pair.n_first
+    for part in (table.iloc[:cut], table.iloc[cut:]):
+        screen_columns(part, pair.categorical)
+    numeric = count(table.shape[1] - len(pair.categorical), "numeric column")
+    if not (pair.categorical or standardize):
+        vectors = table.to_numpy(float)
+        screen_scales(list(table.columns), vectors[:cut], vectors[cut:])
+        return vectors[:cut], vectors[cut:], f"Tested {numeric} as they are, without scaling."
+
+    domain, rows = TabularDomain.fit(table, "the two files", pair.categorical)
+    vectors = domain.embed(rows)
+    parts = [f"{numeric}, standardized over both files"] * (len(pair.categorical) < table.shape[1])
+    if pair.categorical:
+        parts.append(f"{count(len(pair.categorical), 'categorical column')}, one-hot encoded")
+    return vectors[:cut], vectors[cut:], f"Tested {', and '.join(parts)}."
+
+
+def _figures(result: MMDTestResult) -> str:
+    splits = "all {:,} splits" if result.exact else "{:,} permutations"
+    return (
+        f"MMD² = {result.statistic:.4g}, p = {result.pvalue:.4g} "
+        f"({splits.format(result.n_permutations)}, bandwidth {result.bandwidth:.4g})"
+    )
+
+
+def _verdict(result: MMDTestResult) -> str:
+    null = result.null_distribution
+    as_large = int((null >= result.statistic).sum())
+    evidence = f"{as_large:,} of {len(null):,} ways to split their rows gave an MMD² this large"
+    if result.pvalue <= _ALPHA:
+        verdict = f"The files differ, at the 5% level: {'only ' * (as_large > 0)}{evidence}."
+    else:
+        verdict = f"No difference was found at the 5% level: {evidence}."
+        if 1 / (len(null) + (not result.exact)) > _ALPHA:
+            shortage = "rows" if result.exact else "permutations"
+            verdict += f" With so few {shortage}, none could have been found."
+        else:
+            verdict += " That does not prove the files alike."
+    if result.statistic < 0:
+        verdict += " A negative MMD² is normal: the estimate is unbiased, so it scatters around 0."
+    return verdict

@@ -1,0 +1,80 @@
+"""The model that `--model` names."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Hashable, Iterator
+from contextlib import contextmanager
+from importlib import import_module
+from operator import attrgetter
+from pathlib import Path
+from typing import Any
+
+import joblib
+import numpy as np
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer
+
+from .._files.names import find_name
+
+
+def load(spec: str) -> Any:
+    """Load a joblib file, or import `module:name` or `file.py:name`."""
+    source, _, name = spec.rpartition(":")
+    is_file = Path(spec).is_file()
+    if not (is_file or (source and all(map(str.isidentifier, name.split("."))))):
+        raise ValueError(f"--model: there is no file {spec!r}, and it is not a module:name")
+    if is_file and spec.endswith(".py"):
+        raise ValueError(f"--model: name the model in that file, as in {spec}:model")
+
+    folder = Path.cwd()  # A joblib file, too, may need the user's modules.
+    if not is_file and source.endswith(".py"):
+        folder, source = Path(source).resolve().parent, Path(source).stem
+    if str(folder) not in sys.path:
+        sys.path.append(str(folder))  # Last, so that a user's lime.py cannot hide the library.
+    with failing_as(f"--model {spec} could not be loaded"):
+        return joblib.load(spec) if is_file else attrgetter(name)(import_module(source))
+
+
+def input_names(model: Any) -> list[str]:
+    """Return the names of the columns that an estimator was fitted on, if it knows them."""
+    return list(getattr(_owner(model), "feature_names_in_", ()))
+
+
+def match_columns(model: Any, columns: list[Hashable], named: bool) -> dict[Hashable, Hashable]:
+    """Map the file's columns that the model reads to the model's names for them, in its order."""
+    wanted = input_names(model)
+    if wanted and named:
+        return {find_name(columns, name, "--model"): name for name in wanted}
+    width = getattr(_owner(model), "n_features_in_", len(columns))
+    if width != len(columns):
+        raise ValueError(
+            f"--model was fitted on {width:,} columns, but the data has {len(columns):,}. "
+            "Leave out the others with --target and --drop."
+        )
+    return dict(zip(columns, wanted or columns, strict=True))
+
+
+def taking_frames(model: Any, *, named: bool) -> Any:
+    """Return a model that takes data frames, so that the report can name the columns."""
+    if input_names(model) or (named and not hasattr(_owner(model), "n_features_in_")):
+        return model
+    if hasattr(model, "fit"):
+        return make_pipeline(FunctionTransformer(np.asarray), model)
+    function = getattr(model, "predict_proba", None) or getattr(model, "predict", model)
+    return lambda rows: function(rows.to_numpy())
+
+
+@contextmanager
+def failing_as(what: str) -> Iterator[None]:
+    """Turn any exception from the user's code into a message."""
+    try:
+        yield
+    except MemoryError:
+        raise
+    except Exception as error:
+        raise ValueError(f"{what}: {type(error).__name__}: {error}") from error
+
+
+def _owner(model: Any) -> Any:
+    return getattr(model, "__self__", model)  # The estimator behind `module:model.predict`.

@@ -1,0 +1,142 @@
+"""Plots of a whole audit. Each draws on the axes that it is given."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from .._style import BLUE, GRAY, ORANGE, RED, literal
+from .view import View
+from .wording import name, percent
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_MAX_COLUMNS = 10
+_MANY_POINTS = 500
+_LARGE_RATIO = 10
+
+
+def kinds(view: View) -> list[str]:
+    """Return the plots that have something to show, the most telling first."""
+    has_data = {
+        "fidelity": view.results["rmse_real"].notna().any(),
+        "shift": view.results["shift_ratio"].notna().any(),
+        "columns": not view.features.empty,
+    }
+    return [kind for kind, available in has_data.items() if available]
+
+
+def fidelity(ax: Axes, view: View, explainers: Sequence[str], n: int) -> None:
+    """Draw each explanation's error on real neighbors beside the constant's."""
+    results = [view.select(view.results, explainer, n) for explainer in explainers]
+    if len(results) > 1:
+        strips = [rows["rmse_real"] for rows in results]
+        _strips(ax, explainers, strips)
+        constant = results[0]["rmse_constant"].median()
+        ax.axvline(constant, color=GRAY, linestyle="--", linewidth=1, label="a constant (median)")
+        ax.set(title="Fit on real neighbors", xlabel="Error (lower is better)")
+        ax.set_xlim(left=0)
+        legend_below(ax)
+        return
+
+    rows = results[0].dropna(subset=["rmse_real", "rmse_constant"])
+    better = rows["rmse_real"] < rows["rmse_constant"]
+    for part, label, color, marker in (
+        (rows[better], "beats the constant", BLUE, "o"),
+        (rows[~better], "does not", RED, "^"),
+    ):
+        label = f"{label} ({len(part):,})"
+        style = {"color": color, "marker": marker, "label": label, **_dots(len(rows))}
+        ax.scatter(part["rmse_constant"], part["rmse_real"], **style)
+    top = rows[["rmse_real", "rmse_constant"]].to_numpy().max(initial=0) or 1
+    ax.axline((0, 0), (top, top), color=GRAY, linestyle="--", linewidth=1)
+    ax.set(
+        title="Fit on real neighbors",
+        xlabel="Error of a constant",
+        ylabel="Error of the explanation",
+        xlim=(-0.03 * top, 1.05 * top),
+        ylim=(-0.03 * top, 1.05 * top),
+    )
+    legend_below(ax)
+
+
+def shift(ax: Axes, view: View, explainers: Sequence[str], n: int) -> None:
+    """Draw each instance's shift ratio, against that of random real data."""
+    results = [view.select(view.results, explainer, n) for explainer in explainers]
+    if len(results) > 1:
+        labels, strips = explainers, [rows["shift_ratio"] for rows in results]
+    else:
+        labels = ["unweighted", "weighted"]
+        strips = [results[0]["shift_ratio"], results[0]["weighted_shift_ratio"]]
+    if max(strip.max() for strip in strips) > _LARGE_RATIO:
+        ax.set_xscale("symlog", linthresh=1, linscale=0.7)
+        ax.xaxis.set_major_formatter("{x:g}")
+    _strips(ax, labels, strips)
+    ax.axvline(0, color=GRAY, linewidth=1)
+    ax.axvline(1, color=GRAY, linestyle="--", linewidth=1, label=f"random {view.noun}s")
+    ax.set(title="Samples against real neighbors", xlabel="Shift ratio (0 is alike)")
+    legend_below(ax)
+
+
+def columns(ax: Axes, view: View, explainers: Sequence[str], n: int) -> None:
+    """Draw the columns in which the first explainer's samples differ most from real neighbors."""
+    rows = view.select(view.features, explainers[0], n).head(_MAX_COLUMNS)
+    places = np.arange(len(rows))
+    notes = [
+        f"{percent(share)} impossible" if share >= 0.01 else ""
+        for share in rows["impossible_share"]
+    ]
+    samples = f"{literal(name(explainers[0], 18))}'s samples"
+    bars = ax.barh(places - 0.15, rows["shift"], 0.45, color=ORANGE, label=samples)
+    ax.barh(places + 0.22, rows["random_shift"], 0.25, color=BLUE, label="random real rows")
+    ax.bar_label(bars, notes, padding=4, fontsize="small")
+    ax.set_yticks(places, [literal(name(column, 24)) for column in rows["column"]])
+    ax.set(title="Shift by column", xlabel="Distance from real neighbors (0 to 1)")
+    ax.set(xlim=(0, 1), ylim=(len(rows) - 0.4, -0.6))
+    legend_below(ax)
+
+
+PLOTS: dict[str, Callable[[Axes, View, Sequence[str], int], None]] = {
+    "fidelity": fidelity,
+    "shift": shift,
+    "columns": columns,
+}
+
+
+def legend_below(ax: Axes) -> None:
+    """Put the legend under the axes, where it can hide no point."""
+    from matplotlib.transforms import ScaledTranslation
+
+    below_label = ScaledTranslation(0, -0.45, ax.figure.dpi_scale_trans)
+    ax.legend(
+        loc="upper center",
+        bbox_to_anchor=(0.5, 0),
+        bbox_transform=ax.transAxes + below_label,
+        ncols=3,
+        frameon=False,
+        fontsize="small",
+        columnspacing=1,
+        handletextpad=0.4,
+    )
+
+
+def _strips(ax: Axes, labels: Sequence[str], strips: Sequence[pd.Series]) -> None:
+    """Draw a row of dots for each label, with its median."""
+    jitter = np.random.default_rng(0)
+    for place, values in enumerate(strips):
+        heights = place + jitter.uniform(-0.22, 0.22, len(values))
+        label = None if place else "instance"
+        ax.scatter(values, heights, color=BLUE, label=label, **_dots(len(values)))
+    medians = [values.dropna().median() for values in strips]
+    ax.scatter(medians, range(len(strips)), s=300, color="black", marker="|", label="median")
+    ax.set_yticks(range(len(labels)), [literal(name(label, 24)) for label in labels])
+    ax.set_ylim(len(labels) - 0.5, -0.5)
+
+
+def _dots(count: int) -> dict:
+    many = count > _MANY_POINTS
+    return {"s": 8 if many else 26, "alpha": 0.3 if many else 0.7, "lw": 0, "rasterized": many}

@@ -1,0 +1,219 @@
+"""What an audit's figures mean, and what to do about it, in plain words."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Literal
+
+from .._files.names import flag
+from .._style import printable
+from .records import Impossible, ImpossibleValues
+from .view import View
+from .wording import count, name, number, percent, series
+
+# Rough bands for the wording. The figures themselves are always given.
+_CLOSE_SHIFT_RATIO = 0.25
+_STRAYING_DISTANCE_RATIO = 1.2
+_HUDDLING_DISTANCE_RATIO = 0.8
+_MOSTLY_FAITHFUL = 0.8
+_NOTABLE_SHARE = 0.01
+_MAX_NAMED = 3
+
+
+@dataclass(frozen=True)
+class Finding:
+    """A conclusion in one sentence, the evidence for it, and what to do."""
+
+    headline: str
+    evidence: str = ""
+    advice: str = ""
+    tone: Literal["bad", "mixed", "good", "plain"] = "plain"
+
+
+def scope(view: View) -> str:
+    """Say what was audited."""
+    first, *others = view.explainers
+    who = count(len(view.explainers), "explainer") if others else name(first)
+    return (
+        f"Audit of {who} on {count(len(view.instances(first)), view.noun)}, each against its "
+        f"{view.n:,} nearest of {count(view.record.n_reference, f'real {view.noun}')}"
+    )
+
+
+def about_explainer(view: View, explainer: str) -> list[Finding]:
+    """Say whether an explainer's explanations hold on real data, and why not."""
+    if view.select(view.results, explainer)["skipped"].notna().all():
+        return [Finding("No instance could be audited.", tone="bad")]
+    return [
+        *_fidelity(view, explainer),
+        *_worst(view, explainer),
+        *_shift(view, explainer),
+        *impossible_samples(view, explainer),
+    ]
+
+
+def comparison(view: View) -> list[Finding]:
+    """Say which of several explainers does best, and whether that is good enough."""
+    medians = view.summary[view.summary["n_neighbors"] == view.n].set_index("explainer")
+    first, found = view.explainers[0], []
+
+    def against_first(figure: str, best: str) -> str:
+        values = medians[figure].map(number)
+        return values[best] + f", against {values[first]} for {name(first)}" * (best != first)
+
+    if medians["rmse_real"].notna().any():
+        best = str(medians["rmse_real"].idxmin())
+        constant = medians["rmse_constant"][best]
+        useful = medians["rmse_real"][best] < constant
+        found.append(
+            Finding(
+                f"{name(best)} predicts the model best on real neighbors.",
+                f"Its typical error is {against_first('rmse_real', best)}. A constant, the "
+                f"model's output for the {view.noun} itself, errs by {number(constant)}.",
+                "Confirm the ranking with another seed before you switch."
+                if useful
+                else "No explainer typically beats that constant, so rely on none of them here.",
+                "good" if useful else "bad",
+            )
+        )
+    if medians["shift_ratio"].notna().any():
+        best = str(medians["shift_ratio"].idxmin())
+        found.append(
+            Finding(
+                f"The samples of {name(best)} are most like real neighbors.",
+                f"Its shift ratio is {against_first('shift_ratio', best)}. Real neighbors would "
+                f"score 0, and random {view.noun}s 1.",
+                tone="good" if medians["shift_ratio"][best] < _CLOSE_SHIFT_RATIO else "mixed",
+            )
+        )
+    return found
+
+
+def _fidelity(view: View, explainer: str) -> Iterator[Finding]:
+    rows = view.select(view.results, explainer).dropna(subset=["rmse_real", "rmse_constant"])
+    if rows.empty:
+        yield Finding(
+            f"How well the explanations fit real {view.noun}s could not be measured.",
+            advice="Judge them by their samples.",
+        )
+        return
+    better = int((rows["rmse_real"] < rows["rmse_constant"]).sum())
+    flat = int((rows["rmse_constant"] == 0).sum())
+    evidence = (
+        f"Their typical error in predicting the model is {number(rows['rmse_real'].median())} "
+        f"there, and {number(rows['rmse_samples'].median())} on their own samples. Just "
+        f"repeating the model's output for the {view.noun} errs by "
+        f"{number(rows['rmse_constant'].median())}."
+    )
+    if flat:
+        evidence += f" Around {count(flat, view.noun)} the model is flat, so nothing beats that."
+    share = better / len(rows)
+    advice = "Do not rely on those that fail to" if share < 1 else ""
+    if advice and view.record.kind == "tabular" and len(view.explainers) == 1:
+        advice += "; look for a better explainer with --compare or compare_explainers()"
+    yield Finding(
+        f"{better:,} of {count(len(rows), 'explanation')} beat a constant on real neighbors.",
+        evidence,
+        advice and f"{advice}.",
+        "good" if share >= _MOSTLY_FAITHFUL else "mixed" if share >= 0.5 else "bad",
+    )
+
+
+def _worst(view: View, explainer: str) -> Iterator[Finding]:
+    figure, worst = view.worst(explainer, _MAX_NAMED)
+    if len(worst) > 1:
+        what = "error" if figure == "rmse_real" else "shift ratio"
+        named = series(f"{name(each.key)} ({number(value, 2)})" for each, value in worst)
+        yield Finding(f"The worst instances by {what} are {named}.")
+
+
+def _shift(view: View, explainer: str) -> Iterator[Finding]:
+    rows = view.select(view.results, explainer)
+    if rows["shift_ratio"].isna().all():
+        return
+    ratio, distance = rows["shift_ratio"].median(), rows["distance_ratio"].median()
+    evidence = (
+        f"Their shift ratio is {number(ratio, 2)}, where real neighbors score 0 and random "
+        f"{view.noun}s 1."
+    )
+    weighted = rows["weighted_shift_ratio"].median()
+    if abs(weighted - ratio) > _CLOSE_SHIFT_RATIO * max(ratio, 1):
+        evidence += f" With the explainer's weights it is {number(weighted, 2)}."
+    if ratio < _CLOSE_SHIFT_RATIO:
+        yield Finding("The samples resemble real neighbors.", evidence, tone="good")
+        return
+    if distance > _STRAYING_DISTANCE_RATIO:
+        evidence += f" They stray {number(distance, 2)} times as far from the {view.noun}."
+    elif distance < _HUDDLING_DISTANCE_RATIO:
+        evidence += f" They huddle around the {view.noun}, at {percent(distance)} of the distance."
+    columns = view.select(view.features, explainer)["column"].head(_MAX_NAMED)
+    if len(columns) > 1:
+        evidence += f" They differ most in {series(map(name, columns))}."
+    if ratio >= 1:
+        yield Finding("The samples are unlike real neighbors.", evidence, tone="bad")
+    else:
+        yield Finding("The samples are only partly like real neighbors.", evidence, tone="mixed")
+
+
+def impossible_samples(view: View, explainer: str) -> Iterator[Finding]:
+    """Name the values and pairs of categories that an explainer samples and real rows lack."""
+    for found in view.record.impossible:
+        if found.explainer != explainer:
+            continue
+        who = "The explainer" if len(view.explainers) == 1 else name(explainer)
+        values = [each for each in found.values if each.share >= _NOTABLE_SHARE]
+        if few_valued := [each for each in values if each.few_valued]:
+            yield _few_valued(who, few_valued)
+        others = [each for each in values if not each.few_valued]
+        if others and found.value_share > found.real_value_share:
+            yield Finding(
+                f"{who} samples values outside the real range in {_columns(others)}.",
+                f"{_example(others[0])} Any column has one in {percent(found.value_share)} of "
+                f"samples, against {percent(found.real_value_share)} of real rows (leave-one-out).",
+                "Check that the model is meant to handle such values.",
+                "mixed",
+            )
+        if found.pairs and found.pair_share >= found.real_pair_share + _NOTABLE_SHARE:
+            yield _pairs(who, found)
+
+
+def _few_valued(who: str, values: list[ImpossibleValues]) -> Finding:
+    columns = [each.column.value for each in values]
+    option = flag("--categorical", ",".join(map(str, columns)))
+    return Finding(
+        f"{who} samples impossible values in {_columns(values)}.",
+        " ".join(map(_example, values[:2])),
+        f"Declare {'them' if len(values) > 1 else 'it'} categorical: in lime's "
+        f"categorical_features, and here with categorical={columns!r} or {printable(option)}",
+        "bad",
+    )
+
+
+def _pairs(who: str, found: Impossible) -> Finding:
+    pair = found.pairs[0]
+    example = " with ".join(
+        f"{name(column)} = {name(value)}"
+        for column, value in zip(pair.columns, pair.example, strict=True)
+    )
+    return Finding(
+        f"{who} samples impossible pairs of categories, such as {example}.",
+        f"{percent(found.pair_share)} of samples have a pair that no real row has, against "
+        f"{percent(found.real_pair_share)} of real rows (leave-one-out).",
+        "Drawing columns independently does this; sampling from real neighbors does it less.",
+        "bad" if found.pair_share > 2 * found.real_pair_share else "mixed",
+    )
+
+
+def _columns(values: list[ImpossibleValues]) -> str:
+    return series((name(each.column) for each in values[:_MAX_NAMED]), len(values) - _MAX_NAMED)
+
+
+def _example(values: ImpossibleValues) -> str:
+    example = name(values.example) if isinstance(values.example, str) else number(values.example)
+    where = (
+        "a category that no real row has"
+        if values.low is None
+        else f"outside {number(values.low)} to {number(values.high)}"
+    )
+    return f"In {percent(values.share)}, {name(values.column)} is {where}, such as {example}."

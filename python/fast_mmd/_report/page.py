@@ -1,0 +1,116 @@
+"""The report as HTML: a self-contained page, or a fragment for a notebook."""
+
+from __future__ import annotations
+
+import base64
+import io
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache
+from typing import TYPE_CHECKING, Any
+
+from .._style import styled_axes
+from . import audit_plots, findings, instance_plots, tables
+from .cautions import cautions
+from .records import InstanceRecord
+from .view import View
+from .wording import count, name, number
+
+if TYPE_CHECKING:
+    from jinja2 import Environment
+
+_WORST_SHOWN = 3
+_PAGE_ROWS = 25
+_FIGURE_INCHES = (4.3, 3.7)
+_CAPTIONS = {
+    "fidelity": "Each explanation's error in predicting the model on real neighbors, against the "
+    "error of a constant.",
+    "shift": "How much each instance's samples differ from its real neighbors, as a multiple of "
+    "how much random real data does.",
+    "columns": "The columns in which samples differ most from real neighbors.",
+    "samples": "The instance, its real neighbors and the explainer's samples.",
+    "fit": "A faithful explanation would put every point on the diagonal.",
+    "terms": "What the explanation says.",
+}
+
+
+@dataclass(frozen=True)
+class _Figure:
+    source: str
+    caption: str
+
+
+def render_fragment(view: View) -> str:
+    """Return the findings and the summary tables, without figures or scripts."""
+    return _templates().get_template("fragment.html").render(_summary(view))
+
+
+def render_page(view: View) -> str:
+    """Return the whole page."""
+    worst = [instance for instance, _ in view.worst(view.explainers[0], _WORST_SHOWN)[1]]
+    context = _summary(view) | {
+        "figures": [
+            _figure(kind, audit_plots.PLOTS[kind], view, view.explainers, view.n)
+            for kind in audit_plots.kinds(view)
+        ],
+        "worst": [(instance, _instance_figures(instance)) for instance in worst],
+        "correlations": tables.correlations(view),
+        "instances": tables.instances(view),
+        "page_rows": _PAGE_ROWS,
+    }
+    return _templates().get_template("page.html").render(context)
+
+
+def _summary(view: View) -> dict[str, Any]:
+    several = len(view.explainers) > 1
+    return {
+        "view": view,
+        "scope": findings.scope(view),
+        "verdicts": findings.comparison(view) if several else [],
+        "comparison": tables.comparison(view) if several else None,
+        "findings": {each: findings.about_explainer(view, each) for each in view.explainers},
+        "cautions": cautions(view),
+        "shift_tests": tables.shift_tests(view, view.summary),
+    }
+
+
+@cache
+def _templates() -> Environment:
+    import jinja2
+
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader(__package__),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters.update(name=name, number=number, counted=count)
+    return environment
+
+
+def _instance_figures(instance: InstanceRecord) -> list[_Figure]:
+    plots = instance_plots.PLOTS
+    return [_figure(kind, plots[kind], instance) for kind in instance_plots.kinds(instance)]
+
+
+def _figure(kind: str, draw: Callable[..., None], *arguments: object) -> _Figure:
+    """Draw a plot as SVG, the same for any user's matplotlib settings and on any day."""
+    from matplotlib import style
+    from matplotlib.figure import Figure
+
+    settings = {
+        "svg.fonttype": "none",  # The browser draws the text, and has fonts for every script.
+        "svg.hashsalt": "fast_mmd",
+        "axes.titlesize": 11,
+    }
+    image = io.BytesIO()
+    with style.context(["default", settings]), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing from|Matplotlib currently does not")
+        figure = Figure(_FIGURE_INCHES, layout="constrained")
+        draw(styled_axes(figure.subplots()), *arguments)
+        metadata = dict.fromkeys(["Date", "Creator", "Format", "Type"])
+        figure.savefig(image, format="svg", dpi=200, metadata=metadata)
+    encoded = base64.b64encode(image.getvalue()).decode()
+    return _Figure(f"data:image/svg+xml;base64,{encoded}", _CAPTIONS[kind])

@@ -1,0 +1,40 @@
+"""Reports as versioned JSON. docs/formats.md describes the file."""
+
+from __future__ import annotations
+
+import json
+from pathlib import Path
+
+from .._files.atomic import PathLike, write_text
+from .records import AuditRecord, from_plain, to_plain
+
+_FORMAT = "fast-mmd-report"
+_VERSION = 1
+
+
+def save(record: AuditRecord, path: PathLike) -> None:
+    """Write `record` to `path` in one step."""
+    document = {"format": _FORMAT, "version": _VERSION, "audit": to_plain(record)}
+    write_text(json.dumps(document, allow_nan=False, separators=(",", ":")) + "\n", path)
+
+
+def load(path: PathLike) -> AuditRecord:
+    """Read a record, or raise a ValueError that says what is wrong with the file."""
+    try:
+        document = json.loads(Path(path).read_bytes())
+    except (ValueError, RecursionError) as error:
+        raise ValueError(f"{path} is damaged, or is not a report in JSON: {error}") from None
+    if not isinstance(document, dict) or document.get("format") != _FORMAT:
+        raise ValueError(f"{path} is not a report that AuditReport.save wrote")
+    version = document.get("version")
+    if type(version) is not int or version < 1:
+        raise ValueError(f"{path} is damaged: its format version is {version!r}")
+    if version > _VERSION:
+        raise ValueError(
+            f"{path} has format version {version}, which is newer than the version {_VERSION} "
+            "that this release reads. Upgrade fast_mmd."
+        )
+    try:
+        return from_plain(AuditRecord, document.get("audit"))
+    except ValueError as error:
+        raise ValueError(f"{path} is damaged: {error}") from None

@@ -1,0 +1,61 @@
+"""The report as one screen of a terminal."""
+
+from __future__ import annotations
+
+from .._style import wrap
+from . import findings, tables
+from .cautions import cautions
+from .view import View
+from .wording import count
+
+_MAX_CAUTIONS = 4
+_MAX_TEST_ROWS = 8
+
+
+def render(view: View) -> str:
+    """Return the findings, the warnings and the paper's table."""
+    first, *others = view.explainers
+    if others:
+        found = [*findings.comparison(view), *findings.impossible_samples(view, first)]
+    else:
+        found = findings.about_explainer(view, first)
+    blocks = [
+        wrap(findings.scope(view)),
+        _bullets("Findings", [f"{f.headline} {f.evidence} {f.advice}".strip() for f in found]),
+        _columns(tables.comparison(view)) if others else "",
+        _bullets("Warnings", _capped(cautions(view))),
+        _shift_tests(view),
+    ]
+    return "\n\n".join(filter(None, blocks))
+
+
+def _bullets(title: str, items: list[str]) -> str:
+    return "\n".join([title, *(wrap(item, "- ") for item in items)]) if items else ""
+
+
+def _capped(items: list[str]) -> list[str]:
+    if len(items) <= _MAX_CAUTIONS + 1:
+        return items
+    rest = count(len(items) - _MAX_CAUTIONS, "more warning")
+    return [*items[:_MAX_CAUTIONS], f"The HTML report has {rest}."]
+
+
+def _shift_tests(view: View) -> str:
+    summary = view.summary
+    if len(summary) > _MAX_TEST_ROWS and len(view.explainers) > 1:
+        summary = summary[summary["n_neighbors"] == view.n]
+    alpha = view.record.settings.alpha
+    title = f"The paper's tests (mean ± sd; alpha = {alpha:g}), which reject almost any sampler"
+    return f"{title}\n{_columns(tables.shift_tests(view, summary))}"
+
+
+def _columns(table: tables.Table) -> str:
+    lines = [table.headings, *table.rows]
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    return "\n".join(
+        "  ".join(
+            cell.ljust(width) if place < table.labels else cell.rjust(width)
+            for place, (cell, width) in enumerate(zip(line, widths, strict=True))
+        )
+        for line in lines
+    )

@@ -1,0 +1,101 @@
+"""Audit records with chosen figures, so that tests know the right answer beforehand."""
+
+from dataclasses import replace
+
+from fast_mmd._report import AuditReport
+from fast_mmd._report.records import (
+    AuditRecord,
+    ColumnShift,
+    Impossible,
+    ImpossiblePairs,
+    ImpossibleValues,
+    InstanceRecord,
+    Key,
+    Measures,
+    Points,
+    Projection,
+    Settings,
+)
+
+FIGURES = {
+    "data_shift": 0.2,
+    "data_shift_pvalue": 0.001,
+    "label_shift": 0.1,
+    "label_shift_pvalue": 0.5,
+    "shift_ratio": 2.0,
+    "weighted_shift_ratio": 2.0,
+    "distance_ratio": 1.5,
+    "effective_samples": 4000.0,
+    "score": 0.5,
+    "rmse_samples": 0.1,
+    "rmse_real": 0.3,
+    "rmse_constant": 0.25,
+    "impossible_share": 0.0,
+}
+PROJECTION = Projection(
+    instance=Points((0.0,), (0.0,), (0.9,), (0.7,)),
+    neighbors=Points((1.0, 2.0), (3.0, 4.0), (0.8, 0.6), (0.5, 0.4)),
+    samples=Points((5.0, 6.0, 7.0), (8.0, 9.0, 10.0), (0.1, 0.2, 0.3), (0.15, 0.25, 0.35)),
+    variance_shown=0.6,
+)
+
+
+def instance(key, explainer="lime", sizes=(20,), term="age > 30", **figures):
+    return InstanceRecord(
+        explainer,
+        0,
+        Key.of(key),
+        Key.of("yes"),
+        prediction=0.9,
+        n_samples=5000,
+        terms=((term, 0.4), ("plan = full", -0.2)),
+        measures=tuple(Measures(n, **FIGURES | figures) for n in sizes),
+        projection=PROJECTION,
+    )
+
+
+def skipped(key, reason):
+    return InstanceRecord("lime", 0, Key.of(key), Key.of(None), skipped=reason)
+
+
+def report(instances, n_permutations=999, **fields):
+    settings = Settings(
+        model="a forest",
+        explainers=dict.fromkeys((each.explainer for each in instances), "its defaults"),
+        n_neighbors=tuple(measures.n_neighbors for measures in instances[0].measures) or (20,),
+        label=Key.of(None),
+        embedding="standardized numbers",
+        metric="euclidean",
+        categorical=(),
+        explain_kwargs={},
+        alpha=0.05,
+        n_permutations=n_permutations,
+        seed=8675309,
+    )
+    defaults = {"kind": "tabular", "task": "classification", "n_reference": 400}
+    return AuditReport(
+        AuditRecord(
+            settings=settings,
+            versions={"lime": "0.2.0.1"},
+            instances=tuple(replace(each, position=i) for i, each in enumerate(instances)),
+            **defaults | fields,
+        )
+    )
+
+
+def causes(column="children"):
+    """Fields of a table's record in which `column` is the cause of the shift."""
+    values = ImpossibleValues(Key.of(column), 0.84, 0.0, 1.0, 2.0, 2, few_valued=True)
+    pairs = ImpossiblePairs((Key.of("role"), Key.of("sex")), 0.1, ("Husband", "Female"), 0.0)
+    return {
+        "columns": (
+            ColumnShift("lime", 20, Key.of("age"), False, 0.2, 0.15, 1.0, 0.5),
+            ColumnShift("lime", 20, Key.of(column), False, 0.85, 0.1, 2.0, 0.1),
+        ),
+        "impossible": (Impossible("lime", 0.9, 0.84, 0.3, 0.02, 0.0, 0.02, (values,), (pairs,)),),
+    }
+
+
+def words(report):
+    """The printed report on one line, so that tests need not know where it wraps."""
+    return " ".join(str(report).split())
