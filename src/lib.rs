@@ -1,3 +1,52 @@
+//! The engine of `fast_mmd`: the Gaussian-kernel maximum mean discrepancy (MMD) and its
+//! permutation test, streamed over tiles so that no N × N matrix is needed.
+//!
+//! The Python package is the supported interface. The items exported here serve its
+//! bindings, the tests and the benchmarks. Each module uses only those listed before it.
+#![forbid(unsafe_code)]
+
+mod error;
+
+mod memory;
+
+mod simd;
+
+mod parallel;
+
+mod samples;
+
+mod random;
+
+mod splits;
+
+mod tile;
+
+mod distance;
+
+mod bandwidth;
+
+mod kernel;
+
+mod geometry;
+
+mod block_sums;
+
+mod statistic;
+
+mod permutation;
+
+mod adaptive;
+
 #[cfg(feature = "python")]
-#[pyo3::pymodule]
-mod _core {}
+mod python;
+
+pub use adaptive::{AdaptiveResult, adaptive_mmd_test};
+pub use block_sums::Estimator;
+pub use error::{Error, Result};
+pub use geometry::{Bandwidth, median_bandwidth};
+pub use parallel::{Threads, Workers};
+pub use permutation::{Permutations, TestResult, mmd_test, mmd_test_precomputed};
+pub use samples::{Pooled, Sample};
+pub use simd::InstructionSet;
+pub use splits::Splits;
+pub use statistic::{mmd2, witness};

@@ -3,6 +3,40 @@
 from importlib import import_module as _import_module
 from typing import TYPE_CHECKING as _TYPE_CHECKING
 
+from fast_mmd._two_sample import VERSION as _VERSION
+from fast_mmd._two_sample import (
+    AdaptiveTestResult,
+    MMDTestResult,
+    adaptive_mmd_test,
+    median_bandwidth,
+    mmd2,
+    mmd_test,
+    mmd_test_precomputed,
+    witness,
+)
+
+__version__ = _VERSION
+
+__all__ = [
+    "AdaptiveTestResult",
+    "AuditReport",
+    "LimeSample",
+    "LocalExplainer",
+    "LocalExplanation",
+    "MMDTestResult",
+    "adaptive_mmd_test",
+    "audit_images",
+    "audit_tabular",
+    "audit_text",
+    "compare_explainers",
+    "median_bandwidth",
+    "mmd2",
+    "mmd_test",
+    "mmd_test_precomputed",
+    "sample_lime",
+    "witness",
+]
+
 # These need pandas, scikit-learn and lime, which take seconds to import.
 _ON_FIRST_USE = {
     "AuditReport": "_report",
@@ -16,9 +50,16 @@ _ON_FIRST_USE = {
     "sample_lime": "_explainers",
 }
 
-if not _TYPE_CHECKING:  # A module __getattr__ would hide misspelled names from type checkers.
+if _TYPE_CHECKING:
+    from fast_mmd._audit import audit_images, audit_tabular, audit_text, compare_explainers
+    from fast_mmd._explainers import LimeSample, LocalExplainer, LocalExplanation, sample_lime
+    from fast_mmd._report import AuditReport
+else:
 
     def __getattr__(name: str) -> object:
         if name not in _ON_FIRST_USE:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
         return getattr(_import_module(f"{__name__}.{_ON_FIRST_USE[name]}"), name)
+
+    def __dir__() -> list[str]:
+        return sorted({*globals(), *__all__})

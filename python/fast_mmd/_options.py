@@ -35,9 +35,13 @@ def check_positive(name: str, value: object) -> float:
     """Return `value` as a float, if it is positive and finite."""
     if isinstance(value, bool) or not isinstance(value, (float, numbers.Real)):
         raise TypeError(f"{name} must be a positive number, not {value!r}")
-    if not 0 < float(value) < math.inf:
-        raise ValueError(f"{name} must be positive and finite, not {value!r}")
-    return float(value)
+    try:
+        number = float(value)
+    except OverflowError:
+        number = math.inf
+    if not 0 < number < math.inf:
+        raise ValueError(f"{name} must be positive and finite, not {number!r}")
+    return number
 
 
 def check_choice(name: str, value: object, choices: Collection[str]) -> str:

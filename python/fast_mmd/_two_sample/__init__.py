@@ -1,0 +1,24 @@
+"""The kernel two-sample test. This package is the only importer of the extension."""
+
+from fast_mmd._core import VERSION
+from fast_mmd._two_sample.api import (
+    adaptive_mmd_test,
+    median_bandwidth,
+    mmd2,
+    mmd_test,
+    mmd_test_precomputed,
+    witness,
+)
+from fast_mmd._two_sample.results import AdaptiveTestResult, MMDTestResult
+
+__all__ = [
+    "VERSION",
+    "AdaptiveTestResult",
+    "MMDTestResult",
+    "adaptive_mmd_test",
+    "median_bandwidth",
+    "mmd2",
+    "mmd_test",
+    "mmd_test_precomputed",
+    "witness",
+]

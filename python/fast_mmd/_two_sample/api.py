@@ -1,0 +1,339 @@
+"""The public functions: they check their options and hand arrays to the engine."""
+
+from __future__ import annotations
+
+import sys
+from typing import TYPE_CHECKING, Any, Literal
+
+from fast_mmd import _core
+from fast_mmd._options import check_choice, check_count, check_positive, draw_seed
+from fast_mmd._progress import ProgressBar
+from fast_mmd._two_sample.arrays import as_matrix, as_samples, as_vector
+from fast_mmd._two_sample.results import AdaptiveTestResult, MMDTestResult
+
+if TYPE_CHECKING:
+    import numpy as np
+    from numpy.typing import ArrayLike, NDArray
+
+    from fast_mmd._options import RandomState
+    from fast_mmd._progress import Progress
+
+_DEFAULT_FACTORS = tuple(2.0**power for power in range(-6, 2))
+
+
+def mmd2(
+    x: Any,
+    y: Any,
+    *,
+    bandwidth: float | Literal["median"] = "median",
+    bandwidth_factor: float = 1.0,
+    estimator: Literal["unbiased", "biased"] = "unbiased",
+    x_weights: ArrayLike | None = None,
+    y_weights: ArrayLike | None = None,
+    n_threads: int | None = None,
+) -> float:
+    """Return the squared maximum mean discrepancy (MMD²) between two samples.
+
+    This is the mean of the Gaussian kernel within `x`, plus its mean within `y`, less twice its
+    mean between them.
+
+    Parameters
+    ----------
+    x, y, bandwidth, bandwidth_factor, estimator, n_threads
+        As in `mmd_test`.
+    x_weights, y_weights : array-like, optional
+        One weight per row, in the rows' order. A pair counts with the product of its weights.
+        None may be negative, and each sample needs two positive ones. The median ignores them.
+
+    Returns
+    -------
+    float
+
+    Examples
+    --------
+    >>> from fast_mmd import mmd2
+    >>> round(mmd2([0, 1, 2], [1, 3, 5], bandwidth=1.0), 4)
+    -0.1327
+    """
+    rule = _bandwidth_rule(bandwidth, bandwidth_factor)
+    weights = (
+        None if x_weights is None else as_vector("x_weights", x_weights),
+        None if y_weights is None else as_vector("y_weights", y_weights),
+    )
+    x, y = as_samples(x=x, y=y)
+    return _core.mmd2((x, y), weights, rule, _is_biased(estimator), _threads(n_threads))
+
+
+def mmd_test(
+    x: Any,
+    y: Any,
+    *,
+    bandwidth: float | Literal["median"] = "median",
+    bandwidth_factor: float = 1.0,
+    estimator: Literal["unbiased", "biased"] = "unbiased",
+    n_permutations: int = 999,
+    random_state: RandomState = None,
+    n_threads: int | None = None,
+    progress: Progress = "auto",
+) -> MMDTestResult:
+    """Test whether two samples come from the same distribution.
+
+    The statistic is MMD² under the kernel exp(−‖a − b‖² / 2σ²) [1]_. Its null distribution comes
+    from splitting the pooled rows at random, so the test is valid at any sample size.
+
+    Parameters
+    ----------
+    x, y : array-like, DataFrame or sparse matrix
+        One observation per row, and at least two rows each. A 1-D array is one column, and
+        further axes are flattened per row. Two frames are matched by column name. Columns are
+        not rescaled.
+    bandwidth : float or "median", default "median"
+        The kernel's σ. "median" is the `median_bandwidth` of the pooled rows.
+    bandwidth_factor : float, default 1.0
+        Multiplies the bandwidth.
+    estimator : {"unbiased", "biased"}, default "unbiased"
+        "unbiased" leaves out each row's kernel value with itself, and may be negative.
+    n_permutations : int, default 999
+        How many random splits to draw. If there are at most `n_permutations` + 1 splits in all,
+        each is evaluated once instead.
+    random_state : int, Generator or RandomState, optional
+        Seeds the splits. NumPy's global state is never used.
+    n_threads : int, optional
+        By default, the cores that this process may use. It never changes the result.
+    progress : bool or "auto", default "auto"
+        "auto" shows a bar on a terminal or in a notebook if the test takes a while.
+
+    Returns
+    -------
+    MMDTestResult
+
+    Raises
+    ------
+    ValueError, TypeError
+        For missing, infinite or non-numeric values, differing columns or too few rows.
+    MemoryError
+        If the memory for the work cannot be had.
+
+    References
+    ----------
+    .. [1] Gretton, Borgwardt, Rasch, Schölkopf and Smola (2012). A kernel two-sample test.
+       Journal of Machine Learning Research 13, 723–773.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from fast_mmd import mmd_test
+    >>> rng = np.random.default_rng(0)
+    >>> x, y = rng.normal(size=(200, 5)), rng.normal(0.5, size=(150, 5))
+    >>> mmd_test(x, y, random_state=0).pvalue
+    0.001
+    """
+    rule = _bandwidth_rule(bandwidth, bandwidth_factor)
+    biased, n_threads = _is_biased(estimator), _threads(n_threads)
+    x, y = as_samples(x=x, y=y)
+    permutations = _permutations(n_permutations, random_state)
+    with _bar(progress) as bar:
+        fields = _core.mmd_test((x, y), rule, biased, permutations, n_threads, bar.move_to)
+    return _test_result(*fields)
+
+
+def median_bandwidth(x: Any, y: Any = None, *, n_threads: int | None = None) -> float:
+    """Return the root of the median non-zero squared distance between the pooled rows.
+
+    The median is over all pairs, at any size. If all rows are identical, the result is 1.
+
+    Parameters
+    ----------
+    x, y, n_threads
+        As in `mmd_test`, but `y` is optional.
+
+    Returns
+    -------
+    float
+
+    Examples
+    --------
+    >>> from fast_mmd import median_bandwidth
+    >>> median_bandwidth([[0, 0], [3, 0], [3, 4]])
+    4.0
+    """
+    x, y = (*as_samples(x=x), None) if y is None else as_samples(x=x, y=y)
+    return _core.median_bandwidth(x, y, _threads(n_threads))
+
+
+def adaptive_mmd_test(
+    x: Any,
+    y: Any,
+    *,
+    bandwidth_factors: ArrayLike | None = None,
+    n_permutations: int = 999,
+    random_state: RandomState = None,
+    n_threads: int | None = None,
+    progress: Progress = "auto",
+) -> AdaptiveTestResult:
+    """Test two samples at several bandwidths, and combine them into one valid p-value.
+
+    The median bandwidth alone is blind to differences that are fine compared with the data's
+    spread. Here each bandwidth's unbiased MMD² is standardized by its mean and standard deviation
+    over all splits, and the statistic is the largest. A bandwidth at which the splits differ only
+    by rounding is left out.
+
+    Parameters
+    ----------
+    x, y, n_permutations, random_state, n_threads, progress
+        As in `mmd_test`.
+    bandwidth_factors : array-like, optional
+        Multiples of the median bandwidth. By default 1/64, 1/32, ..., 2.
+
+    Returns
+    -------
+    AdaptiveTestResult
+
+    Examples
+    --------
+    Rounding changes a sample only on a fine scale:
+
+    >>> import numpy as np
+    >>> from fast_mmd import adaptive_mmd_test, mmd_test
+    >>> x, y = np.random.default_rng(0).normal(scale=3, size=(2, 200))
+    >>> mmd_test(x, y.round(), random_state=0).pvalue > 0.05
+    True
+    >>> adaptive_mmd_test(x, y.round(), random_state=0).pvalue
+    0.001
+    """
+    factors, n_threads = _factors(bandwidth_factors), _threads(n_threads)
+    x, y = as_samples(x=x, y=y)
+    permutations = _permutations(n_permutations, random_state)
+    with _bar(progress) as bar:
+        fields = _core.adaptive_mmd_test((x, y), factors, permutations, n_threads, bar.move_to)
+    return AdaptiveTestResult(*fields)
+
+
+def mmd_test_precomputed(
+    kernel: Any,
+    n_x: int,
+    *,
+    estimator: Literal["unbiased", "biased"] = "unbiased",
+    n_permutations: int = 999,
+    random_state: RandomState = None,
+    n_threads: int | None = None,
+    progress: Progress = "auto",
+) -> MMDTestResult:
+    """Run `mmd_test` with any kernel, given as its matrix over the pooled rows.
+
+    Parameters
+    ----------
+    kernel : array-like of shape (N, N)
+        A dense symmetric matrix whose first `n_x` rows and columns belong to the first sample.
+        The unbiased result does not depend on its diagonal.
+    n_x : int
+        The size of the first sample.
+    estimator, n_permutations, random_state, n_threads, progress
+        As in `mmd_test`.
+
+    Returns
+    -------
+    MMDTestResult
+        Its `bandwidth` is None.
+
+    Examples
+    --------
+    Negative distances as the kernel give the energy test:
+
+    >>> import numpy as np
+    >>> from fast_mmd import mmd_test_precomputed
+    >>> pooled = np.array([0, 1, 2, 7, 8, 9])
+    >>> mmd_test_precomputed(-abs(pooled[:, None] - pooled), n_x=3).pvalue
+    0.1
+    """
+    n_x = check_count("n_x", n_x, minimum=2, maximum=sys.maxsize)
+    biased, n_threads = _is_biased(estimator), _threads(n_threads)
+    kernel = as_matrix("kernel", kernel)
+    permutations = _permutations(n_permutations, random_state)
+    with _bar(progress) as bar:
+        fields = _core.mmd_test_precomputed(
+            kernel, n_x, biased, permutations, n_threads, bar.move_to
+        )
+    return _test_result(*fields)
+
+
+def witness(
+    x: Any,
+    y: Any,
+    at: Any,
+    *,
+    bandwidth: float | Literal["median"] = "median",
+    bandwidth_factor: float = 1.0,
+    n_threads: int | None = None,
+) -> NDArray[np.float64]:
+    """Return the witness function, which shows where two samples differ.
+
+    At a point t it is the mean of k(x, t) less the mean of k(y, t): positive where `x` is denser,
+    and negative where `y` is.
+
+    Parameters
+    ----------
+    x, y, bandwidth, bandwidth_factor, n_threads
+        As in `mmd_test`. The median comes from `x` and `y` alone.
+    at : array-like, DataFrame or sparse matrix
+        The points, one per row, with the columns of `x` and `y`.
+
+    Returns
+    -------
+    ndarray
+        One value for each row of `at`.
+
+    Examples
+    --------
+    Find the rows that make `y` differ:
+
+    >>> import numpy as np
+    >>> from fast_mmd import witness
+    >>> x, y = np.random.default_rng(0).normal(size=(2, 500, 2))
+    >>> y[:50] += 5
+    >>> suspects = witness(x, y, y).argsort()[:40]
+    >>> bool((suspects < 50).all())
+    True
+    """
+    rule = _bandwidth_rule(bandwidth, bandwidth_factor)
+    x, y, at = as_samples(x=x, y=y, at=at)
+    return _core.witness((x, y), at, rule, _threads(n_threads))
+
+
+def _bandwidth_rule(bandwidth: object, factor: object) -> tuple[float | None, float]:
+    factor = check_positive("bandwidth_factor", factor)
+    if not isinstance(bandwidth, str):
+        return check_positive("bandwidth", bandwidth), factor
+    if bandwidth != "median":
+        raise ValueError(f"bandwidth must be 'median' or a positive number, not {bandwidth!r}")
+    return None, factor
+
+
+def _factors(factors: object) -> list[float]:
+    name = "bandwidth_factors"
+    values = _DEFAULT_FACTORS if factors is None else as_vector(name, factors).tolist()
+    if not values:
+        raise ValueError(f"{name} is empty; give at least one factor, or None for the default")
+    return [check_positive(f"{name}[{index}]", value) for index, value in enumerate(values)]
+
+
+def _is_biased(estimator: object) -> bool:
+    return check_choice("estimator", estimator, ("unbiased", "biased")) == "biased"
+
+
+def _threads(n_threads: object) -> int | None:
+    return None if n_threads is None else min(check_count("n_threads", n_threads), sys.maxsize)
+
+
+def _permutations(count: object, random_state: RandomState) -> tuple[int, int]:
+    return min(check_count("n_permutations", count), sys.maxsize), draw_seed(random_state)
+
+
+def _bar(progress: Progress) -> ProgressBar:
+    return ProgressBar(progress, 1.0, "MMD test")
+
+
+def _test_result(
+    statistic: float, pvalue: float, null: NDArray[np.float64], bandwidth: float | None, exact: bool
+) -> MMDTestResult:
+    return MMDTestResult(statistic, pvalue, null, bandwidth, len(null), exact)

@@ -1,0 +1,187 @@
+"""Turning whatever holds a sample into the arrays that the engine reads.
+
+pandas, Polars, SciPy and PyTorch are recognized without being imported. The engine itself checks
+sizes and looks for NaN and infinity.
+"""
+
+from __future__ import annotations
+
+import math
+import numbers
+import sys
+from collections import Counter
+from decimal import Decimal
+from typing import TYPE_CHECKING, Any, NoReturn
+
+import numpy as np
+
+if TYPE_CHECKING:
+    from fast_mmd._core import _Floats, _Rows
+
+
+def as_samples(**samples: Any) -> list[_Rows]:
+    """Convert samples, keyed by argument name, to rows with the same columns and storage."""
+    matrices = []
+    first_frame: tuple[str, list[Any]] | None = None
+    for name, sample in samples.items():
+        if type(sample) is np.ndarray:
+            matrices.append(as_matrix(name, sample))
+        elif _is_frame(sample):
+            first_frame = first_frame or (name, list(sample.columns))
+            matrices.append(_from_frame(name, sample, _column_order(name, sample, *first_frame)))
+        elif _is_sparse(sample):
+            matrices.append(_from_sparse(name, sample))
+        else:
+            matrices.append(as_matrix(name, sample))
+    if all(isinstance(matrix, np.ndarray) for matrix in matrices):
+        return matrices
+    return [_to_csr(matrix) if isinstance(matrix, np.ndarray) else matrix for matrix in matrices]
+
+
+def as_matrix(name: str, values: Any) -> Any:
+    """Convert dense values to a C-ordered float64 matrix, with further axes flattened per row."""
+    array = values if type(values) is np.ndarray else _to_numpy(name, values)
+    if array.ndim == 0:
+        raise TypeError(f"{name} must be an array with one row per observation, not {values!r:.60}")
+    if array.ndim != 2:
+        array = array.reshape(len(array), math.prod(array.shape[1:]))
+    if array.dtype.kind not in "biuf":
+        array = _from_objects(name, array, range(array.shape[1]))
+    return _as_floats(array)
+
+
+def as_vector(name: str, values: Any) -> _Floats:
+    """Convert a flat sequence of numbers."""
+    matrix = as_matrix(name, values)
+    if matrix.shape[1] != 1:
+        raise ValueError(f"{name} must be one-dimensional, but has {matrix.shape[1]} columns")
+    return matrix[:, 0]
+
+
+def _as_floats(array: Any) -> _Floats:
+    array = np.ascontiguousarray(array, dtype=np.float64)
+    return array if array.flags.aligned else array.copy()
+
+
+def _to_numpy(name: str, values: Any) -> Any:
+    if _is_sparse(values):
+        raise TypeError(f"{name} must be dense; pass {name}.toarray()")
+    if hasattr(values, "detach") and hasattr(values, "is_floating_point"):
+        # NumPy can read neither a tensor that tracks gradients nor bfloat16.
+        values = values.detach().double() if values.is_floating_point() else values
+    if "numpy.ma" in sys.modules and np.ma.is_masked(values) and values.ndim:
+        row, column = np.argwhere(np.ma.getmaskarray(values).reshape(len(values), -1))[0]
+        _refuse_missing(name, "a masked value", row, int(column))
+    try:
+        array = np.asarray(values)
+    except (TypeError, ValueError, RuntimeError) as error:
+        raise ValueError(
+            f"{name} is not an array of numbers with rows of equal length, in main memory: {error}"
+        ) from error
+    # One word in a list turns its numbers into text too, which would hide the culprit.
+    return np.asarray(values, dtype=object) if array.dtype.kind in "USc" else array
+
+
+def _from_objects(name: str, matrix: Any, columns: Any) -> _Floats:
+    """Convert cell by cell, so that the first one that is not a real number can be named."""
+    floats = np.empty(matrix.shape)
+    for (row, position), cell in np.ndenumerate(matrix):
+        column = columns[position]
+        if cell is None or type(cell).__name__ == "NAType":
+            _refuse_missing(name, "a missing value", row, column)
+        is_real = isinstance(cell, (numbers.Real, np.bool_, Decimal))
+        if not is_real or isinstance(cell, np.timedelta64):
+            cell = cell.item() if isinstance(cell, (np.str_, np.complexfloating)) else cell
+            kind = "text" if isinstance(cell, (str, bytes)) else f"a {type(cell).__name__} value"
+            raise TypeError(
+                f"{name} has {kind} at row {row}, column {column!r}: {cell!r:.60}; "
+                "encode it as real numbers or drop the column"
+            )
+        try:
+            floats[row, position] = cell
+        except OverflowError:
+            floats[row, position] = math.inf
+    return floats
+
+
+def _refuse_missing(name: str, what: str, row: int, column: object) -> NoReturn:
+    raise ValueError(
+        f"{name} has {what} at row {row}, column {column!r}; drop or impute such values"
+    )
+
+
+def _is_frame(sample: Any) -> bool:
+    return hasattr(sample, "columns") and hasattr(sample, "to_numpy")
+
+
+def _column_order(name: str, frame: Any, first_name: str, wanted: list[Any]) -> list[int]:
+    """The positions in `frame` of the first frame's columns."""
+    columns = list(frame.columns)
+    if columns == wanted:
+        return list(range(len(columns)))
+    for owner, names, others in ((name, columns, set(wanted)), (first_name, wanted, set(columns))):
+        if extra := [column for column in names if column not in others]:
+            raise ValueError(
+                f"{first_name} and {name} have different columns: only {owner} has "
+                f"{', '.join(map(repr, extra[:5]))}{', ...' if extra[5:] else ''}; select the same "
+                "columns in both, or pass arrays to match them by position"
+            )
+        if repeated := [column for column, count in Counter(names).items() if count > 1]:
+            raise ValueError(
+                f"{owner} has several columns named {repeated[0]!r}, so {first_name} and {name} "
+                "cannot be matched by name; rename them"
+            )
+    positions = {column: position for position, column in enumerate(columns)}
+    return [positions[column] for column in wanted]
+
+
+def _from_frame(name: str, frame: Any, order: list[int]) -> Any:
+    columns = list(frame.columns)
+    is_pandas = hasattr(frame, "iloc")
+    if is_pandas and columns and hasattr(frame, "sparse"):
+        if all(dtype.fill_value == 0 for dtype in frame.dtypes):
+            return _from_sparse(name, frame.sparse.to_coo().tocsr()[:, order])
+    if is_pandas:
+        is_numeric = all(dtype.kind in "biuf" for dtype in frame.dtypes)
+    else:
+        is_numeric = all(hasattr(d, "is_numeric") and d.is_numeric() for d in frame.dtypes)
+    if is_numeric:
+        matrix = frame.to_numpy(np.float64, na_value=np.nan) if is_pandas else frame.to_numpy()
+    else:
+        # Column by column, since a whole frame would turn Polars' dates into numbers.
+        matrix = np.empty(frame.shape)
+        for position, column in enumerate(columns):
+            values = (frame.iloc[:, position] if is_pandas else frame[column]).to_numpy()[:, None]
+            is_real = values.dtype.kind in "biuf"
+            matrix[:, [position]] = values if is_real else _from_objects(name, values, [column])
+    matrix = _as_floats(matrix if order == sorted(order) else matrix[:, order])
+    if not np.isfinite(matrix).all():
+        row, position = np.argwhere(~np.isfinite(matrix))[0]
+        what = "a missing value (NaN)" if np.isnan(matrix[row, position]) else "infinity"
+        _refuse_missing(name, what, row, columns[order[position]])
+    return matrix
+
+
+def _is_sparse(sample: Any) -> bool:
+    return "scipy.sparse" in sys.modules and sys.modules["scipy.sparse"].issparse(sample)
+
+
+def _from_sparse(name: str, matrix: Any) -> Any:
+    if matrix.dtype.kind not in "biuf":
+        raise TypeError(f"{name} has {matrix.dtype} values; convert them to real numbers")
+    if matrix.ndim != 2:
+        matrix = matrix.tocoo().reshape((matrix.shape[0], math.prod(matrix.shape[1:])))
+    matrix = matrix.tocsr()
+    n_stored = matrix.indptr[-1]
+    return (
+        np.ascontiguousarray(matrix.indptr, dtype=np.int64),
+        np.ascontiguousarray(matrix.indices[:n_stored], dtype=np.int64),
+        _as_floats(matrix.data[:n_stored]),
+        matrix.shape[1],
+    )
+
+
+def _to_csr(matrix: _Floats) -> _Rows:
+    rows, columns = np.nonzero(matrix)
+    starts = np.searchsorted(rows, np.arange(len(matrix) + 1))
+    return starts.astype(np.int64), columns.astype(np.int64), matrix[rows, columns], matrix.shape[1]

@@ -1,0 +1,123 @@
+"""What the tests return."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field, fields
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from fast_mmd._style import BLUE, RED, styled_axes
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from numpy.typing import NDArray
+
+
+class _Result:
+    """Makes a frozen dataclass's arrays read-only, and compares them by value."""
+
+    def __post_init__(self) -> None:
+        for value in vars(self).values():
+            if isinstance(value, np.ndarray):
+                value.setflags(write=False)
+
+    def __reduce__(self: Any) -> tuple[type, tuple[Any, ...]]:
+        return type(self), tuple(getattr(self, item.name) for item in fields(self))
+
+    def __eq__(self, other: object) -> bool:
+        if type(other) is not type(self):
+            return NotImplemented
+        return all(np.array_equal(value, vars(other)[name]) for name, value in vars(self).items())
+
+    def __hash__(self: Any) -> int:
+        return hash((self.statistic, self.pvalue))
+
+
+@dataclass(frozen=True, eq=False)
+class MMDTestResult(_Result):
+    """The outcome of `mmd_test` or `mmd_test_precomputed`.
+
+    Attributes
+    ----------
+    statistic : float
+        The observed MMD². The unbiased estimate may be negative.
+    pvalue : float
+        The share of splits, the observed one included, whose statistic is at least as large.
+    null_distribution : ndarray
+        The statistic of each random split or, if `exact`, of every split. Values that tie with
+        `statistic` are exactly equal to it.
+    bandwidth : float or None
+        The kernel's σ, with `bandwidth_factor` applied. None for a precomputed kernel.
+    n_permutations : int
+        The length of `null_distribution`.
+    exact : bool
+        Whether every possible split was evaluated.
+
+    Examples
+    --------
+    >>> from fast_mmd import mmd_test
+    >>> result = mmd_test([0, 1, 2], [7, 8, 9])
+    >>> result.exact, result.n_permutations, result.pvalue
+    (True, 20, 0.1)
+    """
+
+    statistic: float
+    pvalue: float
+    null_distribution: NDArray[np.float64] = field(repr=False)
+    bandwidth: float | None
+    n_permutations: int
+    exact: bool
+
+    def plot(self, ax: Axes | None = None) -> Axes:
+        """Draw the null distribution and mark the observed statistic.
+
+        Parameters
+        ----------
+        ax : matplotlib Axes, optional
+            Where to draw. By default, a new figure.
+
+        Returns
+        -------
+        matplotlib Axes
+        """
+        ax = styled_axes(ax)
+        low, high = float(self.null_distribution.min()), float(self.null_distribution.max())
+        # Values that differ only by rounding leave no room for bins.
+        padding = 0.0 if high - low > 1e-12 * abs(high) else abs(high) / 10 or 0.5
+        splits = f"{self.n_permutations:,} {'possible' if self.exact else 'random'} splits"
+        ax.hist(
+            self.null_distribution, 40, (low - padding, high + padding), color=BLUE, label=splits
+        )
+        ax.axvline(self.statistic, color=RED, label=f"Observed (p = {self.pvalue:.3g})")
+        ax.set(xlabel="MMD²", ylabel="Splits")
+        ax.legend()
+        return ax
+
+
+@dataclass(frozen=True, eq=False)
+class AdaptiveTestResult(_Result):
+    """The outcome of `adaptive_mmd_test`.
+
+    Attributes
+    ----------
+    statistic : float
+        The largest standardized MMD² over the bandwidths, or 0 if none varies between splits.
+    pvalue : float
+        The p-value of `statistic`, which allows for the choice of bandwidth.
+    bandwidths, statistics, pvalues : ndarray
+        Each bandwidth's σ, unbiased MMD² and unadjusted p-value.
+
+    Examples
+    --------
+    >>> from fast_mmd import adaptive_mmd_test
+    >>> result = adaptive_mmd_test([0, 1, 2], [7, 8, 9], bandwidth_factors=[0.5, 1])
+    >>> result.bandwidths.tolist(), result.pvalues.tolist()
+    ([3.0, 6.0], [0.1, 0.1])
+    """
+
+    statistic: float
+    pvalue: float
+    bandwidths: NDArray[np.float64]
+    statistics: NDArray[np.float64]
+    pvalues: NDArray[np.float64]

@@ -1,0 +1,118 @@
+//! Squared Euclidean distances between the pooled rows.
+
+mod dense;
+mod line;
+mod sparse;
+
+pub use line::Line;
+
+use std::sync::OnceLock;
+
+use fearless_simd::Level;
+
+use crate::error::Result;
+use crate::memory;
+use crate::parallel::Workers;
+use crate::samples::Pooled;
+use crate::tile::{Panel, SIZE, Scratch, Tile, Tiled, Visit};
+
+/// The most memory spent on keeping distances from one pass to the next.
+const CACHE_BYTES: usize = 128 << 20;
+/// Tiles that cost less than this are no slower to compute again than to store and load.
+const WORTH_KEEPING: f64 = 1200.0;
+const CACHED_TILE_COST: f64 = 200.0;
+
+/// A layout of the rows from which distances can be computed.
+trait Rows: Tiled {
+    /// One squared distance, equal to the tiles' up to rounding.
+    fn pair(&self, a: usize, b: usize, scratch: &mut Scratch) -> Result<f64>;
+
+    fn pair_cost(&self) -> f64;
+}
+
+/// The matrix of squared distances between rows that were multiplied by `scale`.
+pub struct Distances<'a> {
+    rows: Box<dyn Rows + 'a>,
+    pub scale: f64,
+    pub level: Level,
+    /// The first panels, once they have been computed.
+    cache: Vec<OnceLock<Vec<Tile>>>,
+    /// The smallest and the largest entry, once a pass has seen them all.
+    pub range: OnceLock<(f64, f64)>,
+}
+
+impl<'a> Distances<'a> {
+    /// `scale` is a power of two that keeps the squares that matter within floating-point range.
+    pub fn new(pooled: &Pooled<'a>, scale: f64, workers: &Workers) -> Result<Self> {
+        let rows: Box<dyn Rows> = if pooled.is_sparse() {
+            Box::new(sparse::SparseRows::new(pooled, scale, workers)?)
+        } else {
+            Box::new(dense::DenseRows::new(pooled, scale, workers)?)
+        };
+        let level = workers.level();
+        Ok(Self { rows, scale, level, cache: Vec::new(), range: OnceLock::new() })
+    }
+
+    /// Prepares for more than one pass, by keeping costly tiles as far as the budget goes.
+    pub fn expect_reuse(&mut self) {
+        if self.rows.tile_cost() >= WORTH_KEEPING {
+            let affordable = (2 * CACHE_BYTES / size_of::<Tile>()).isqrt() - 1;
+            let n_panels = self.n_rows().div_ceil(SIZE).min(affordable);
+            self.cache.resize_with(n_panels, OnceLock::new);
+        }
+    }
+
+    /// The cost of a tile on every pass but the first.
+    pub fn repeat_tile_cost(&self) -> f64 {
+        let cached = (self.cache.len() as f64 / self.n_rows().div_ceil(SIZE) as f64).powi(2);
+        cached * CACHED_TILE_COST + (1.0 - cached) * self.rows.tile_cost()
+    }
+
+    /// One squared distance, equal to the tiles' up to rounding.
+    pub fn pair(&self, a: usize, b: usize, scratch: &mut Scratch) -> Result<f64> {
+        self.rows.pair(a, b, scratch)
+    }
+
+    pub fn pair_cost(&self) -> f64 {
+        self.rows.pair_cost()
+    }
+}
+
+impl Tiled for Distances<'_> {
+    fn n_rows(&self) -> usize {
+        self.rows.n_rows()
+    }
+
+    fn tile_cost(&self) -> f64 {
+        match self.range.get() {
+            Some(_) => self.repeat_tile_cost(),
+            None => self.rows.tile_cost(),
+        }
+    }
+
+    fn visit_panel(&self, panel: Panel, scratch: &mut Scratch, visit: Visit) -> Result<()> {
+        let slot = self.cache.get(panel.index);
+        if let Some(tiles) = slot.and_then(OnceLock::get) {
+            return panel.places().zip(tiles).try_for_each(|(place, tile)| {
+                scratch.tile.0 = tile.0;
+                visit(place, &mut scratch.tile)
+            });
+        }
+        // The cache only saves time, so it gives way when memory is short.
+        let whole = panel.n_tiles == panel.index + 1;
+        let mut kept = slot
+            .filter(|_| whole)
+            .and_then(|_| memory::with_capacity(panel.n_tiles, "the distances").ok());
+        self.rows.visit_panel(panel, scratch, &mut |place, tile| {
+            tile.clear_unused(place);
+            if let Some(kept) = &mut kept {
+                kept.push(tile.clone());
+            }
+            visit(place, tile)
+        })?;
+        if let Some((slot, kept)) = slot.zip(kept) {
+            slot.get_or_init(|| kept);
+        }
+        Ok(())
+    }
+}
