@@ -31,8 +31,8 @@ def test_the_wording_follows_the_figures(figures, expected):
 
 def test_impossible_samples_come_with_their_cause_and_cure():
     text = words(report([instance(0)], **causes("no. of children")))
-    assert "In 84%, no. of children is outside 1 to 2, such as 0" in text
-    assert "categorical=['no. of children'] or --categorical 'no. of children'" in text
+    assert "In 84% of samples, no. of children is outside 1 to 2, such as 0" in text
+    assert "categorical=['no. of children'] --categorical 'no. of children'" in text
     assert "role = Husband with sex = Female. 30% of samples" in text
     assert "2% of real rows (leave-one-out)" in text
 

@@ -3,10 +3,15 @@
 from __future__ import annotations
 
 import argparse
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
 from itertools import count
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from .._files.names import flag
 from .._files.output import prepare_folder, write_csv
 from .._style import wrap
 from . import options
@@ -19,6 +24,7 @@ if TYPE_CHECKING:
 _MAX_INSTANCES = 100_000
 _CHECKPOINT = "checkpoint.jsonl"
 _FILES = ("report.json", "report.html", "results.csv", _CHECKPOINT)
+_OPTION_FOR = {"n_neighbors": "--n", "random_state": "--seed"}
 
 
 def add_parser(subparsers: options.Subparsers) -> None:
@@ -74,23 +80,20 @@ def add_parser(subparsers: options.Subparsers) -> None:
 
 def _run(args: argparse.Namespace) -> None:
     _check_options(args)
-    if args.out is not None:  # Refuse it before any work.
-        prepare_folder(args.out, "audit", _FILES)
+    folder = args.out and prepare_folder(args.out, "audit", _FILES)  # Refuse before any work.
     from .subject import prepare_subject
 
     with options.workers(args) as n_jobs:
         subject = prepare_subject(args)
-        folder = args.out or prepare_folder(_new_folder(), "audit", _FILES)
-        try:
-            report = _audit(subject, args, n_jobs, folder / _CHECKPOINT)
+        folder = folder or prepare_folder(_new_folder(), "audit", _FILES)
+        with _resumable(folder, named=args.out is not None):
+            with _in_terms_of_options():
+                report = _audit(subject, args, n_jobs, folder / _CHECKPOINT)
             report.save(folder / "report.json")
             write_csv(report.to_frame(), folder / "results.csv")
             report.to_html(folder / "report.html")
-        except BaseException as error:
-            _explain_stop(error, args, folder)
-            raise
     print(wrap(subject.introduction), report, sep="\n\n", flush=True)
-    tell(f"\nOpen {folder / 'report.html'} for the figures; the numbers are in results.csv.")
+    tell(f"\nWrote {folder / 'report.html'}, with results.csv and report.json beside it.")
 
 
 def _check_options(args: argparse.Namespace) -> None:
@@ -119,8 +122,6 @@ def _new_folder() -> Path:
 def _audit(
     subject: Subject, args: argparse.Namespace, n_jobs: int | None, checkpoint: Path
 ) -> AuditReport:
-    from dataclasses import replace
-
     from .._audit import audit_tabular, audit_text, compare_explainers
     from .._report import AuditReport
 
@@ -143,9 +144,32 @@ def _audit(
     return AuditReport(replace(record, settings=described))
 
 
-def _explain_stop(error: BaseException, args: argparse.Namespace, folder: Path) -> None:
-    from .._files.names import flag
+@contextmanager
+def _in_terms_of_options() -> Iterator[None]:
+    """Reword the library's errors for the command line. The user's model may raise anything."""
+    try:
+        yield
+    except (MemoryError, OSError):
+        raise
+    except Exception as error:
+        message = re.sub(r"\w+", lambda word: _OPTION_FOR.get(word[0], word[0]), str(error))
+        kind = "" if type(error) is ValueError else f"{type(error).__name__}: "
+        raise ValueError(f"the audit stopped: {kind}{message}") from error
 
-    if (folder / _CHECKPOINT).exists() and "checkpoint" not in str(error):
-        how = "" if args.out else f" with {flag('--out', folder)}"
-        error.add_note(f"Finished instances are kept. To resume, repeat the command{how}.")
+
+@contextmanager
+def _resumable(folder: Path, *, named: bool) -> Iterator[None]:
+    """If the work stops after this run has finished some instances, say how to resume."""
+    checkpoint = folder / _CHECKPOINT
+
+    def kept() -> int:
+        return checkpoint.read_bytes().count(b"\n") - 1 if checkpoint.is_file() else 0
+
+    before = kept()
+    try:
+        yield
+    except BaseException as error:
+        if kept() > before:
+            how = "" if named else f" with {flag('--out', folder)}"
+            error.add_note(f"Finished instances are kept. To resume, repeat the command{how}.")
+        raise

@@ -9,7 +9,6 @@ from collections.abc import Collection, Hashable
 import numpy as np
 import pandas as pd
 
-from .._domains.schema import MAX_CATEGORIES
 from .._files.names import flag, quoted
 
 _log = logging.getLogger(__name__)
@@ -24,6 +23,8 @@ def screen_columns(table: pd.DataFrame, categorical: Collection[Hashable]) -> No
     for name, column in table.items():
         values, drop = column.dropna(), flag("--drop", name)
         if name in categorical or values.dtype.kind not in "iuf":
+            from .._domains.schema import MAX_CATEGORIES  # Slow, and numbers do without it.
+
             distinct = values.nunique()
             if distinct > MAX_CATEGORIES:
                 raise ValueError(

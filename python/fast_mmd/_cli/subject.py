@@ -14,7 +14,8 @@ import pandas as pd
 from .._files.names import find_name, find_names, named_among, quoted
 from .._files.sources import has_header
 from .._files.tables import read_table
-from .._report.wording import count
+from .._report.wording import count, name
+from .._style import printable
 from . import options, stand_in, user_model
 from .screening import screen_columns
 
@@ -46,21 +47,24 @@ def prepare_subject(args: argparse.Namespace) -> Subject:
     if args.model is None:
         fitted, categorical = _fit_stand_in(args, generator)
         model, rows = fitted.model, fitted.held_out
-        description = f"{fitted.description} (a stand-in, since no model was given)"
-        data = "scikit-learn's breast cancer data" if args.data is None else "the data"
+        data = "scikit-learn's breast cancer data" if args.data is None else name(args.data.name)
+        description = f"{fitted.description} of {data}"
         introduction = (
-            f"With no --model, fitted {fitted.description} of {data}. The audit uses the other "
-            f"half, where its {fitted.score}."
+            f"With no --model, fitted {description}. The audit uses the other half, where its "
+            f"{fitted.score}."
         )
+        description += ", as a stand-in"
     else:
         model, rows, categorical = _load_users_model(args)
-        description = args.model
-        introduction = "All rows serve as real neighbors, so they are best new to the model."
+        description = f"{printable(args.model)}, on {name(args.data.name)}"
+        introduction = (
+            f"Model: {description}. Rows that it was not trained on make the fairest neighbors."
+        )
 
     if args.instances > len(rows):
         _log.info("there are only %s to explain.", count(len(rows), "row"))
     instances = rows.iloc[np.sort(generator.permutation(len(rows))[: args.instances])]
-    categorical = [name for name in categorical if name in getattr(rows, "columns", ())]
+    categorical = [each for each in categorical if each in getattr(rows, "columns", ())]
     return Subject(model, description, introduction, rows, instances, categorical)
 
 

@@ -69,14 +69,14 @@ def _run(args: argparse.Namespace) -> None:
         _log.info("%s", treatment)
         print(json.dumps({field: getattr(result, field) for field in _JSON_FIELDS}))
         return
+    verdict = _verdict(result, equal_sizes=x.shape[0] == y.shape[0])
     print(f"A: {printable(args.a)} ({x.shape[0]:,} rows)")
     print(f"B: {printable(args.b)} ({y.shape[0]:,} rows)")
-    print(wrap(treatment), _figures(result), wrap(_verdict(result)), sep="\n\n")
+    print(wrap(treatment), _figures(result), wrap(verdict), sep="\n\n")
 
 
 def _vectors(pair: Pair, standardize: bool) -> tuple[Any, Any, str]:
     """Return the two samples as they are tested, and a sentence that says how that is."""
-    from .._domains import TabularDomain
     from .._report.wording import count
     from .screening import screen_columns, screen_scales
 
@@ -87,7 +87,9 @@ def _vectors(pair: Pair, standardize: bool) -> tuple[Any, Any, str]:
     if not (pair.categorical or standardize):
         vectors = table.to_numpy(float)
         screen_scales(list(table.columns), vectors[:cut], vectors[cut:])
-        return vectors[:cut], vectors[cut:], f"Tested {numeric} as they are, without scaling."
+        return vectors[:cut], vectors[cut:], f"Tested {numeric}, with the values as they are."
+
+    from .._domains import TabularDomain
 
     domain, rows = TabularDomain.fit(table, "the two files", pair.categorical)
     vectors = domain.embed(rows)
@@ -105,7 +107,7 @@ def _figures(result: MMDTestResult) -> str:
     )
 
 
-def _verdict(result: MMDTestResult) -> str:
+def _verdict(result: MMDTestResult, *, equal_sizes: bool) -> str:
     null = result.null_distribution
     as_large = int((null >= result.statistic).sum())
     evidence = f"{as_large:,} of {len(null):,} ways to split their rows gave an MMD² this large"
@@ -113,7 +115,9 @@ def _verdict(result: MMDTestResult) -> str:
         verdict = f"The files differ, at the 5% level: {'only ' * (as_large > 0)}{evidence}."
     else:
         verdict = f"No difference was found at the 5% level: {evidence}."
-        if 1 / (len(null) + (not result.exact)) > _ALPHA:
+        # With equal sizes, every split ties with its mirror image.
+        smallest = (1 + equal_sizes) / len(null) if result.exact else 1 / (len(null) + 1)
+        if smallest > _ALPHA:
             shortage = "rows" if result.exact else "permutations"
             verdict += f" With so few {shortage}, none could have been found."
         else:

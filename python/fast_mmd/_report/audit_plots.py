@@ -10,7 +10,7 @@ import pandas as pd
 
 from .._style import BLUE, GRAY, ORANGE, RED, literal
 from .view import View
-from .wording import name, percent
+from .wording import column, name, percent
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -94,7 +94,7 @@ def columns(ax: Axes, view: View, explainers: Sequence[str], n: int) -> None:
     bars = ax.barh(places - 0.15, rows["shift"], 0.45, color=ORANGE, label=samples)
     ax.barh(places + 0.22, rows["random_shift"], 0.25, color=BLUE, label="random real rows")
     ax.bar_label(bars, notes, padding=4, fontsize="small")
-    ax.set_yticks(places, [literal(name(column, 24)) for column in rows["column"]])
+    ax.set_yticks(places, [literal(column(each, 24)) for each in rows["column"]])
     ax.set(title="Shift by column", xlabel="Distance from real neighbors (0 to 1)")
     ax.set(xlim=(0, 1), ylim=(len(rows) - 0.4, -0.6))
     legend_below(ax)
@@ -132,7 +132,7 @@ def _strips(ax: Axes, labels: Sequence[str], strips: Sequence[pd.Series]) -> Non
         label = None if place else "instance"
         ax.scatter(values, heights, color=BLUE, label=label, **_dots(len(values)))
     medians = [values.dropna().median() for values in strips]
-    ax.scatter(medians, range(len(strips)), s=300, color="black", marker="|", label="median")
+    ax.scatter(medians, range(len(strips)), s=200, color="black", marker="|", label="median")
     ax.set_yticks(range(len(labels)), [literal(name(label, 24)) for label in labels])
     ax.set_ylim(len(labels) - 0.5, -0.5)
 

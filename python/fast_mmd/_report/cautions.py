@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from .._style import printable
 from .records import Key
 from .view import View
-from .wording import count, name, number, percent, series
+from .wording import column, count, name, number, percent, series
 
 _FEW_SAMPLES = 20
 _SMALL_SHARE_OF_SAMPLES = 0.1
@@ -89,7 +89,7 @@ def _faults(view: View) -> Iterator[str]:
 def _missing(view: View) -> Iterator[str]:
     if missing := view.record.missing:
         cells = sum(each.in_reference + each.in_instances for each in missing)
-        columns = (name(each.column) for each in missing[:_MAX_NAMED])
+        columns = (column(each.column.value) for each in missing[:_MAX_NAMED])
         yield (
             f"The explainer and the neighbor search saw the column's median in place of "
             f"{count(cells, 'missing number')} in {series(columns, len(missing) - _MAX_NAMED)}."

@@ -10,7 +10,7 @@ from .._files.names import flag
 from .._style import printable
 from .records import Impossible, ImpossibleValues
 from .view import View
-from .wording import count, name, number, percent, series
+from .wording import column, count, name, number, percent, series
 
 # Rough bands for the wording. The figures themselves are always given.
 _CLOSE_SHIFT_RATIO = 0.25
@@ -18,17 +18,25 @@ _STRAYING_DISTANCE_RATIO = 1.2
 _HUDDLING_DISTANCE_RATIO = 0.8
 _MOSTLY_FAITHFUL = 0.8
 _NOTABLE_SHARE = 0.01
+_NOTABLE_EXCESS = 1.5
 _MAX_NAMED = 3
+
+_SAMPLES = "The samples that the explainer learns from"
+_PARTS_ADVICE = (
+    "Read an explanation as the effect of hiding parts of its own {noun}, not as a rule for "
+    "similar ones."
+)
 
 
 @dataclass(frozen=True)
 class Finding:
-    """A conclusion in one sentence, the evidence for it, and what to do."""
+    """A conclusion in one sentence, the evidence for it, what to do, and `code` to paste."""
 
     headline: str
     evidence: str = ""
     advice: str = ""
     tone: Literal["bad", "mixed", "good", "plain"] = "plain"
+    code: tuple[str, ...] = ()
 
 
 def scope(view: View) -> str:
@@ -100,22 +108,26 @@ def _fidelity(view: View, explainer: str) -> Iterator[Finding]:
         return
     better = int((rows["rmse_real"] < rows["rmse_constant"]).sum())
     flat = int((rows["rmse_constant"] == 0).sum())
+    real, constant, own = (
+        number(rows[figure].median()) for figure in ("rmse_real", "rmse_constant", "rmse_samples")
+    )
     evidence = (
-        f"Their typical error in predicting the model is {number(rows['rmse_real'].median())} "
-        f"there, and {number(rows['rmse_samples'].median())} on their own samples. Just "
-        f"repeating the model's output for the {view.noun} errs by "
-        f"{number(rows['rmse_constant'].median())}."
+        f"There they typically miss the model's output by {real} (on their own samples, by {own}). "
+        f"The constant, which just repeats the output for the {view.noun} explained, misses by "
+        f"{constant}."
     )
     if flat:
         evidence += f" Around {count(flat, view.noun)} the model is flat, so nothing beats that."
     share = better / len(rows)
-    advice = "Do not rely on those that fail to" if share < 1 else ""
-    if advice and view.record.kind == "tabular" and len(view.explainers) == 1:
-        advice += "; look for a better explainer with --compare or compare_explainers()"
+    advice = ""
+    if share < 1:
+        advice = "Do not rely on the others." if better else "Do not rely on them."
+        if view.record.kind == "tabular" and len(view.explainers) == 1:
+            advice += " Look for a better explainer with --compare or compare_explainers()."
     yield Finding(
         f"{better:,} of {count(len(rows), 'explanation')} beat a constant on real neighbors.",
         evidence,
-        advice and f"{advice}.",
+        advice,
         "good" if share >= _MOSTLY_FAITHFUL else "mixed" if share >= 0.5 else "bad",
     )
 
@@ -141,7 +153,7 @@ def _shift(view: View, explainer: str) -> Iterator[Finding]:
     if abs(weighted - ratio) > _CLOSE_SHIFT_RATIO * max(ratio, 1):
         evidence += f" With the explainer's weights it is {number(weighted, 2)}."
     if ratio < _CLOSE_SHIFT_RATIO:
-        yield Finding("The samples resemble real neighbors.", evidence, tone="good")
+        yield Finding(f"{_SAMPLES} resemble real neighbors.", evidence, tone="good")
         return
     if distance > _STRAYING_DISTANCE_RATIO:
         evidence += f" They stray {number(distance, 2)} times as far from the {view.noun}."
@@ -149,11 +161,15 @@ def _shift(view: View, explainer: str) -> Iterator[Finding]:
         evidence += f" They huddle around the {view.noun}, at {percent(distance)} of the distance."
     columns = view.select(view.features, explainer)["column"].head(_MAX_NAMED)
     if len(columns) > 1:
-        evidence += f" They differ most in {series(map(name, columns))}."
-    if ratio >= 1:
-        yield Finding("The samples are unlike real neighbors.", evidence, tone="bad")
-    else:
-        yield Finding("The samples are only partly like real neighbors.", evidence, tone="mixed")
+        evidence += f" They differ most in {series(map(column, columns))}."
+    likeness = "unlike" if ratio >= 1 else "only partly like"
+    advice = "" if view.record.kind == "tabular" else _PARTS_ADVICE.format(noun=view.noun)
+    yield Finding(
+        f"{_SAMPLES} are {likeness} real neighbors.",
+        evidence,
+        advice,
+        "bad" if ratio >= 1 else "mixed",
+    )
 
 
 def impossible_samples(view: View, explainer: str) -> Iterator[Finding]:
@@ -166,47 +182,59 @@ def impossible_samples(view: View, explainer: str) -> Iterator[Finding]:
         if few_valued := [each for each in values if each.few_valued]:
             yield _few_valued(who, few_valued)
         others = [each for each in values if not each.few_valued]
-        if others and found.value_share > found.real_value_share:
+        if others and _exceeds(found.value_share, found.real_value_share):
             yield Finding(
                 f"{who} samples values outside the real range in {_columns(others)}.",
-                f"{_example(others[0])} Any column has one in {percent(found.value_share)} of "
-                f"samples, against {percent(found.real_value_share)} of real rows (leave-one-out).",
+                f"{_example(others[0])} In all, {percent(found.value_share)} have such a "
+                f"value, against {percent(found.real_value_share)} of real rows (leave-one-out).",
                 "Check that the model is meant to handle such values.",
                 "mixed",
             )
-        if found.pairs and found.pair_share >= found.real_pair_share + _NOTABLE_SHARE:
+        if found.pairs and _exceeds(found.pair_share, found.real_pair_share):
             yield _pairs(who, found)
+
+
+def _exceeds(share: float, real_share: float) -> bool:
+    """Tell whether samples are impossible clearly more often than real rows seem to be."""
+    return share >= _NOTABLE_EXCESS * real_share + _NOTABLE_SHARE
 
 
 def _few_valued(who: str, values: list[ImpossibleValues]) -> Finding:
     columns = [each.column.value for each in values]
-    option = flag("--categorical", ",".join(map(str, columns)))
+    names = list(map(str, columns))
+    lists = names if any("," in each for each in names) else [",".join(names)]
     return Finding(
         f"{who} samples impossible values in {_columns(values)}.",
         " ".join(map(_example, values[:2])),
         f"Declare {'them' if len(values) > 1 else 'it'} categorical: in lime's "
-        f"categorical_features, and here with categorical={columns!r} or {printable(option)}",
+        "categorical_features, and here with one of",
         "bad",
+        (
+            f"categorical={columns!r}",
+            printable(" ".join(flag("--categorical", each) for each in lists)),
+        ),
     )
 
 
 def _pairs(who: str, found: Impossible) -> Finding:
     pair = found.pairs[0]
     example = " with ".join(
-        f"{name(column)} = {name(value)}"
-        for column, value in zip(pair.columns, pair.example, strict=True)
+        f"{column(key.value)} = {name(value)}"
+        for key, value in zip(pair.columns, pair.example, strict=True)
     )
     return Finding(
         f"{who} samples impossible pairs of categories, such as {example}.",
         f"{percent(found.pair_share)} of samples have a pair that no real row has, against "
         f"{percent(found.real_pair_share)} of real rows (leave-one-out).",
-        "Drawing columns independently does this; sampling from real neighbors does it less.",
-        "bad" if found.pair_share > 2 * found.real_pair_share else "mixed",
+        "Prefer an explainer that samples from real neighbors, as LocalExplainer does.",
+        "bad",
     )
 
 
 def _columns(values: list[ImpossibleValues]) -> str:
-    return series((name(each.column) for each in values[:_MAX_NAMED]), len(values) - _MAX_NAMED)
+    return series(
+        (column(each.column.value) for each in values[:_MAX_NAMED]), len(values) - _MAX_NAMED
+    )
 
 
 def _example(values: ImpossibleValues) -> str:
@@ -216,4 +244,7 @@ def _example(values: ImpossibleValues) -> str:
         if values.low is None
         else f"outside {number(values.low)} to {number(values.high)}"
     )
-    return f"In {percent(values.share)}, {name(values.column)} is {where}, such as {example}."
+    return (
+        f"In {percent(values.share)} of samples, {column(values.column.value)} is {where}, "
+        f"such as {example}."
+    )

@@ -10,7 +10,7 @@ import pandas as pd
 
 from . import frames
 from .view import View
-from .wording import UNDEFINED, name, number, percent
+from .wording import UNDEFINED, aligned, name, number, percent
 
 
 @dataclass(frozen=True)
@@ -29,7 +29,7 @@ def comparison(view: View) -> Table:
         [("explainer", "explainer", _short)],
         [
             ("beats constant", "beats_constant", percent),
-            ("real error", "rmse_real", number),
+            ("real error", "rmse_real", aligned),
             ("shift ratio", "shift_ratio", _ratio),
             ("weighted", "weighted_shift_ratio", _ratio),
             ("impossible", "impossible_share", percent),
@@ -80,14 +80,14 @@ def instances(view: View) -> Table:
         ],
         [
             *[("n", "n_neighbors", str)] * several_n,
-            ("real error", "rmse_real", number),
-            ("constant's error", "rmse_constant", number),
-            ("sample error", "rmse_samples", number),
-            ("shift ratio", "shift_ratio", number),
-            ("weighted", "weighted_shift_ratio", number),
-            ("distance ratio", "distance_ratio", number),
+            ("real error", "rmse_real", aligned),
+            ("constant's error", "rmse_constant", aligned),
+            ("sample error", "rmse_samples", aligned),
+            ("shift ratio", "shift_ratio", aligned),
+            ("weighted", "weighted_shift_ratio", aligned),
+            ("distance ratio", "distance_ratio", aligned),
             ("impossible", "impossible_share", percent),
-            ("own R²", "score", number),
+            ("own R²", "score", aligned),
             ("data shift p", "data_shift_pvalue", number),
             ("label shift p", "label_shift_pvalue", number),
         ],

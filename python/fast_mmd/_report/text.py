@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 from .._style import wrap
 from . import findings, tables
 from .cautions import cautions
@@ -16,21 +18,27 @@ def render(view: View) -> str:
     """Return the findings, the warnings and the paper's table."""
     first, *others = view.explainers
     if others:
-        found = [*findings.comparison(view), *findings.impossible_samples(view, first)]
+        causes = (replace(each, evidence="") for each in findings.impossible_samples(view, first))
+        found = [*findings.comparison(view), *causes]
     else:
         found = findings.about_explainer(view, first)
     blocks = [
         wrap(findings.scope(view)),
-        _bullets("Findings", [f"{f.headline} {f.evidence} {f.advice}".strip() for f in found]),
+        _section("Findings", list(map(_finding, found))),
         _columns(tables.comparison(view)) if others else "",
-        _bullets("Warnings", _capped(cautions(view))),
+        _section("Warnings", [wrap(each, "- ") for each in _capped(cautions(view))]),
         _shift_tests(view),
     ]
     return "\n\n".join(filter(None, blocks))
 
 
-def _bullets(title: str, items: list[str]) -> str:
-    return "\n".join([title, *(wrap(item, "- ") for item in items)]) if items else ""
+def _section(title: str, items: list[str]) -> str:
+    return "\n".join([title, *items]) if items else ""
+
+
+def _finding(finding: findings.Finding) -> str:
+    prose = " ".join(filter(None, (finding.headline, finding.evidence, finding.advice)))
+    return "\n    ".join([wrap(prose, "- "), *finding.code])
 
 
 def _capped(items: list[str]) -> list[str]:

@@ -34,9 +34,19 @@ def name(value: object, limit: int = 40) -> str:
     return text if len(text) <= limit else f"{text[: limit - 13]}...{text[-10:]}"
 
 
+def column(value: object, limit: int = 40) -> str:
+    """Write a column's name, or its number if it has none."""
+    return f"column {value}" if isinstance(value, int) else name(value, limit)
+
+
+def aligned(value: float) -> str:
+    """Write a figure for a table, where trailing zeros keep the digits in line."""
+    return f"{value:#.3g}" if 0 < abs(value) < 99 else number(value)
+
+
 def count(amount: int, noun: str) -> str:
     """Write "1 row" or "2,000 rows"."""
-    return f"{amount:,} {noun}{'s' * (amount != 1)}"
+    return f"{amount:,} {noun}{'' if amount == 1 else 's'}"
 
 
 def series(items: Iterable[str], more: int = 0) -> str:

@@ -1,0 +1,225 @@
+from pathlib import Path
+
+import joblib
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.compose import make_column_transformer
+from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder
+
+from fast_mmd import AuditReport, audit_tabular
+
+
+def loans(rows=120):
+    generator = np.random.default_rng(0)
+    table = pd.DataFrame(
+        {
+            "income": generator.normal(0, 1, rows).round(3),
+            "debt": generator.normal(0, 1, rows).round(3),
+            "children": generator.choice([1, 2], rows, p=[0.85, 0.15]),
+            "home": generator.choice(["own", "rent"], rows),
+        }
+    )
+    return table.assign(risk=np.where(table["debt"] > table["income"], "bad", "good"))
+
+
+LOANS = loans()
+INPUTS = LOANS.drop(columns="risk")
+FLAKY_MODEL = """
+from pathlib import Path
+calls = 0
+
+def score(rows):
+    global calls
+    calls += len(rows) > 1000  # Only lime asks for so many.
+    if calls == 3 and Path("outage").exists():
+        raise RuntimeError("the service is down")
+    return rows["debt"] - rows["income"] ** 2
+"""
+
+
+@pytest.fixture
+def audit(run, monkeypatch):
+    """Audit a table, and leave out the page, which takes longest and has tests of its own."""
+    monkeypatch.setattr(AuditReport, "to_html", lambda self, path: None)
+
+    def audit(data, *options):
+        text = data if isinstance(data, str) else data.to_csv(index=False)
+        Path("data.csv").write_text(text, "utf-8", newline="")
+        return run("audit", "data.csv", "--instances", 2, *options)
+
+    return audit
+
+
+def results(folder="out"):
+    return AuditReport.load(Path(folder, "report.json")).to_frame()
+
+
+def test_with_no_arguments_it_audits_a_forest_on_the_breast_cancer_data(run):
+    outcome = run("audit")
+    folder = Path("fast-mmd-out", "audit-1")
+    assert outcome.code == 0
+    assert "random forest" in outcome.words
+    assert "20 rows, each against its 71 nearest of 284 real rows" in outcome.words
+    assert len(outcome.out.splitlines()) <= 30
+    assert outcome.err.strip().startswith(f"Wrote {folder / 'report.html'}")
+    assert str(AuditReport.load(folder / "report.json")) in outcome.out
+    assert "a stand-in" in (folder / "report.html").read_text("utf-8")
+    written = pd.read_csv(folder / "results.csv")
+    pd.testing.assert_frame_equal(written.iloc[:, :-1], results(folder).iloc[:, :-1])
+
+
+def test_saving_the_table_differently_changes_no_number(audit):
+    messy = LOANS[LOANS.columns[::-1]].rename(columns=str.upper).to_csv(sep=";", decimal=",")
+    assert audit(LOANS, "--target", "risk").code == 0
+    assert audit("Loans\n\n" + messy, "--target", "risk").code == 0
+    assert audit(LOANS.to_csv(index=False, header=False), "--target", 5).code == 0
+    clean, *others = (results(f"fast-mmd-out/audit-{number}") for number in (1, 2, 3))
+    for other in others:
+        pd.testing.assert_frame_equal(other, clean)
+
+
+def test_following_the_advice_removes_the_impossible_values(audit):
+    assert "--categorical children" in audit(LOANS, "--target", "risk").words
+    audit(LOANS, "--target", "risk", "--categorical", "children", "--out", "out")
+    assert (results()["impossible_share"] == 0).all()
+
+
+def test_a_saved_pipeline_gets_its_own_columns_and_the_librarys_numbers(audit):
+    encoder = make_column_transformer((OneHotEncoder(), ["home"]), remainder="passthrough")
+    model = make_pipeline(encoder, LogisticRegression()).fit(INPUTS, LOANS["risk"])
+    joblib.dump(model, "model.joblib")
+    data = LOANS[LOANS.columns[::-1]].rename(columns=str.title).assign(remark=[*range(119), "x"])
+    outcome = audit(data, "--model", "model.joblib", "--n", "20,10", "--seed", 3, "--out", "out")
+    assert outcome.code == 0
+    instances = INPUTS.loc[results()["instance"].unique()]
+    expected = audit_tabular(model, INPUTS, instances, n_neighbors=[10, 20], random_state=3)
+    pd.testing.assert_frame_equal(results(), expected.to_frame())
+
+
+def test_a_model_fitted_on_arrays_gets_arrays_and_the_report_keeps_the_names(audit):
+    numbers = INPUTS.drop(columns="home").to_numpy()
+    joblib.dump(LogisticRegression().fit(numbers, LOANS["risk"]), "model.joblib")
+    options = ["--model", "model.joblib", "--target", "risk"]
+    assert "fitted on 3 columns, but the data has 4" in audit(LOANS, *options).err
+    assert "impossible values in children" in audit(LOANS, *options, "--drop", "home").words
+
+
+def test_after_an_exception_in_the_model_the_same_command_resumes(audit):
+    Path("users_module.py").write_text(FLAKY_MODEL)
+    Path("outage").touch()
+    options = ["--model", "users_module:score", "--target", "risk", "--instances", 4]
+    stopped = audit(LOANS, *options, "--out", "out")
+    assert (stopped.code, stopped.out) == (2, "")
+    assert "RuntimeError: the service is down" in stopped.err
+    assert "To resume, repeat the command." in stopped.err
+
+    import users_module
+
+    Path("outage").unlink()
+    users_module.calls = 0
+    resumed = audit(LOANS, *options, "--out", "out")
+    assert users_module.calls == 2
+    assert resumed.out == audit(LOANS, *options, "--out", "unbroken").out
+    pd.testing.assert_frame_equal(results(), results("unbroken"))
+
+
+def test_a_folder_with_another_audit_or_a_users_file_is_left_as_it_is(audit):
+    audit(LOANS, "--target", "risk", "--out", "out")
+    before = Path("out/report.json").read_bytes()
+    refused = audit(LOANS, "--target", "risk", "--out", "out", "--n", 5)
+    assert refused.code == 2
+    assert "is from a run that differs in its --n" in refused.err
+    assert Path("out/report.json").read_bytes() == before
+
+    Path("results.csv").write_text("mine")
+    assert audit(LOANS, "--target", "risk", "--out", ".").code == 2
+    assert Path("results.csv").read_text() == "mine"
+
+
+def test_a_quantity_gets_a_regressor_and_gaps_are_reported(audit):
+    gappy = LOANS.assign(debt=LOANS["debt"].drop([0, 1]), income=LOANS["income"].iloc[:-10])
+    outcome = audit(gappy, "--target", "debt", "--out", "out")
+    assert "R² is" in outcome.words
+    assert "missing numbers in income" in outcome.words
+    assert "left out 2 rows with no 'debt'" in outcome.err
+    assert results()["label"].isna().all()
+
+
+def test_compare_sets_the_remedies_beside_lime(audit):
+    outcome = audit(LOANS, "--target", "risk", "--compare", "--out", "out")
+    assert "predicts the model best" in outcome.words
+    assert {"lime", "lime-continuous", "swap+ridge"} <= set(results()["explainer"])
+
+
+def test_a_text_column_is_audited_and_an_empty_document_skipped(audit):
+    generator = np.random.default_rng(0)
+    vocabulary = ["good", "bad", "film", "plot", "slow", "fun", "long", "cast"]
+    reviews = [" ".join(generator.choice(vocabulary, 6)) for _ in range(11)] + [""]
+    Path("users_module.py").write_text(
+        "def score(texts):\n    return [[1 - ('good' in t), 'good' in t] for t in texts]"
+    )
+    options = ["--text", "review", "--model", "users_module.py:score", "--instances", 12, "--n", 4]
+    outcome = audit(pd.DataFrame({"id": range(12), "review": reviews}), *options)
+    assert "on 12 documents" in outcome.words
+    assert "Skipped 1 instance (11)" in outcome.words
+
+    labeled = pd.DataFrame({"review": reviews[:10] * 4, "liked": [True, False] * 20})
+    assert "TF-IDF" in audit(labeled, "--text", "review", "--target", "liked").words
+
+
+def test_an_identifier_gets_a_warning(audit):
+    outcome = audit(LOANS.assign(loan=range(120)), "--target", "risk")
+    assert outcome.code == 0
+    assert "'loan' looks like an identifier. If it is one, pass --drop loan" in outcome.err
+
+
+@pytest.mark.parametrize(
+    ("data", "options", "message"),
+    [
+        (LOANS, "", "name the column to predict with --target"),
+        (LOANS, "--target riks", "no column 'riks'. Did you mean 'risk'?"),
+        (LOANS, "--target risk --n 500", "--n is 500"),
+        (LOANS, "--target risk --text home --compare", "--compare is for tables"),
+        (LOANS, "--target risk --text risk", "must be different columns"),
+        (LOANS, "--model absent.joblib", "there is no file 'absent.joblib'"),
+        (LOANS, "--model data.csv", "--model data.csv could not be loaded"),
+        (LOANS, "--model math:absent", "could not be loaded: AttributeError"),
+        (LOANS, "--model math:pi", "must be a fitted estimator"),
+        (LOANS.head(5), "--target risk", "needs 16 rows"),
+        (LOANS[["risk", "debt"]], "--target risk --drop debt", "no column but the target"),
+        (LOANS.assign(risk="good"), "--target risk", "has one value"),
+        (LOANS, "--target debt --categorical debt", "too many to fit"),
+        (pd.DataFrame(np.ones((2, 2002))), "--target 0", "an audit's limit is 2,000"),
+    ],
+)
+def test_bad_input_exits_2_with_one_message(audit, data, options, message):
+    outcome = audit(data, *options.split())
+    assert (outcome.code, outcome.out, outcome.err.count("\n")) == (2, "", 1)
+    assert message in outcome.err
+
+
+def test_a_cluster_gives_the_serial_numbers(audit):
+    from distributed import LocalCluster
+
+    serial = audit(LOANS, "--target", "risk")
+    local = {"protocol": "tcp", "host": "127.0.0.1", "dashboard_address": None}
+    with LocalCluster(n_workers=1, threads_per_worker=1, processes=False, **local) as cluster:
+        remote = audit(LOANS, "--target", "risk", "--scheduler", cluster.scheduler_address)
+        assert cluster.scheduler.n_tasks > 0
+    assert (remote.code, remote.out) == (0, serial.out)
+
+
+def test_on_german_credit_it_finds_the_columns_that_lime_samples_wrongly(run, real_data):
+    data = real_data / "german_credit.csv"
+    words = run("audit", data, "--target", "credit_risk", "--instances", 5).words
+    assert "impossible values in n_dependents and n_credits" in words
+    assert "--categorical n_dependents,n_credits" in words
+
+
+def test_on_adult_it_finds_impossible_pairs_beside_the_real_rate(audit, real_data):
+    words = audit((real_data / "adult.csv").read_text(), "--target", "income").words
+    assert "impossible pairs of categories" in words
+    assert "of real rows (leave-one-out)" in words

@@ -1,0 +1,166 @@
+import json
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.spatial.distance import pdist, squareform
+
+
+def table(seed, shift=0.0, rows=40):
+    generator = np.random.default_rng(seed)
+    return pd.DataFrame(
+        {
+            "unit price": generator.normal(shift, 1, rows),
+            "weight": generator.normal(0, 2, rows),
+            "shop": generator.choice(["north", "south", "east"], rows),
+        }
+    )
+
+
+A, B = table(0), table(1, shift=2, rows=30)
+NUMBERS = ["unit price", "weight"]
+
+
+def plain_mmd2(pooled, m):
+    squared = pdist(np.asarray(pooled, float), "sqeuclidean")
+    kernel = squareform(np.exp(-squared / (2 * np.median(squared[squared > 0]))))
+    n = len(kernel) - m
+    within = kernel[:m, :m].sum() / (m * (m - 1)) + kernel[m:, m:].sum() / (n * (n - 1))
+    return within - 2 * kernel[:m, m:].mean()
+
+
+@pytest.fixture
+def compare(run):
+    def compare(a, b, *options):
+        for name, content in (("a.csv", a), ("b.csv", b)):
+            text = content if isinstance(content, str) else content.to_csv(index=False)
+            Path(name).write_text(text, "utf-8", newline="")
+        return run("test", "a.csv", "b.csv", *options)
+
+    return compare
+
+
+def test_numbers_are_tested_as_they_are_and_json_has_the_scalar_fields(compare):
+    pooled = pd.concat([A, B])[NUMBERS]
+    outcome = compare(A[NUMBERS], B[NUMBERS], "--json", "--permutations", 199)
+    assert json.loads(outcome.out) == {
+        "statistic": pytest.approx(plain_mmd2(pooled, 40), abs=1e-12),
+        "pvalue": 1 / 200,
+        "bandwidth": pytest.approx(np.median(pdist(pooled, "sqeuclidean")) ** 0.5),
+        "n_permutations": 199,
+        "exact": False,
+    }
+    assert "as they are" in outcome.err
+
+
+@pytest.mark.parametrize("options", [[], ["--drop", "shop", "--standardize"]])
+def test_the_embedding_is_fitted_on_both_files(compare, options):
+    pooled = pd.concat([A, B], ignore_index=True)
+    embedded = (pooled[NUMBERS] - pooled[NUMBERS].mean()) / pooled[NUMBERS].std(ddof=0)
+    if not options:
+        embedded = embedded.join(pd.get_dummies(pooled["shop"]) / 2**0.5)
+    outcome = compare(A, B, *options)
+    assert f"MMD² = {plain_mmd2(embedded, 40):.4g}, p = 0.001" in outcome.out
+    assert "2 numeric columns, standardized over both files" in outcome.words
+    assert "The files differ" in outcome.words
+    assert outcome.err == ""
+
+
+def test_no_difference_and_a_negative_statistic_are_explained(compare):
+    words = compare(A, A).words
+    assert "No difference was found" in words
+    assert "A negative MMD² is normal" in words
+
+
+def test_files_too_small_to_differ_say_so(compare):
+    words = compare("x\n1\n2\n3\n", "x\n101\n102\n103\n").words
+    assert "p = 0.1 (all 20 splits" in words
+    assert "With so few rows" in words
+
+
+@pytest.mark.parametrize(
+    ("b", "options"),
+    [
+        (B[B.columns[::-1]], []),
+        (B.rename(columns={"unit price": "UNIT_PRICE", "shop": " Shop "}), []),
+        (B.to_csv(index=False, header=False), []),
+        (B.to_csv(sep=";", decimal=","), []),
+        (B.assign(remark="new"), ["--drop", "remark"]),
+    ],
+)
+def test_the_second_file_may_be_saved_differently(compare, b, options):
+    assert compare(A, b, *options).out == compare(A, B).out != ""
+
+
+def test_an_array_is_matched_to_a_table_by_position(run, compare):
+    expected = compare(A[NUMBERS], B[NUMBERS], "--json").out
+    np.save("b.npy", B[NUMBERS].to_numpy())
+    assert run("test", "a.csv", "b.npy", "--json").out == expected
+
+
+def test_a_category_is_the_same_however_each_file_types_it(compare):
+    outcome = compare("k\n1\n2\n1\n2\n", "k\n1\n2\nother\n1\n", "--categorical", "k", "--json")
+    one_hot = np.eye(3)[[0, 1, 0, 1, 0, 1, 2, 0]]
+    assert json.loads(outcome.out)["statistic"] == pytest.approx(plain_mmd2(one_hot, 4))
+
+
+def test_a_missing_number_is_refused_unless_its_row_may_be_dropped(compare):
+    gappy = B.assign(weight=B["weight"].drop(3))
+    refused = compare(A, gappy)
+    assert refused.code == 2
+    assert "b.csv: row 5, column 'weight': the number is missing" in refused.err
+    dropped = compare(A, gappy, "--drop-missing")
+    assert "left out 1 of 30 rows" in dropped.err
+    assert dropped.out == compare(A, B.drop(3)).out
+
+
+def test_it_warns_when_one_columns_scale_swamps_the_rest(compare):
+    a, b = (frame[NUMBERS].assign(weight=frame["weight"] * 1000) for frame in (A, B))
+    assert "column 'weight' swamps the rest" in compare(a, b).err
+    assert compare(a, b, "--standardize").err == ""
+    assert compare(A[NUMBERS], B[NUMBERS] + [1000, 0]).err == ""
+
+
+@pytest.mark.parametrize(
+    ("name", "values", "warned"),
+    [
+        ("row", np.arange(40)[::-1], True),
+        ("customerId", np.random.default_rng(0).permutation(40) * 977, True),
+        ("code", [f"c{i}" for i in range(40)], True),
+        ("paid", np.random.default_rng(0).permutation(40) * 977, False),
+    ],
+)
+def test_a_column_that_looks_like_an_identifier_gets_a_warning(compare, name, values, warned):
+    outcome = compare(A.assign(**{name: values}), A.assign(**{name: values}))
+    assert outcome.code == 0
+    assert outcome.err.count(f"{name!r} looks like an identifier") == warned
+
+
+@pytest.mark.parametrize(
+    ("b", "message"),
+    [
+        (B[NUMBERS], "b.csv lacks 'shop', which a.csv has"),
+        (B[NUMBERS].to_csv(header=False, index=False), "3 in a.csv, but 2 in b.csv"),
+        (B.assign(weight="heavy"), "b.csv: row 2, column 'weight': 'heavy' is text"),
+        (B.head(1), "b.csv: the test needs two complete rows"),
+    ],
+)
+def test_files_that_cannot_be_compared_exit_2_with_the_cause(compare, b, message):
+    outcome = compare(A, b)
+    assert (outcome.code, outcome.out) == (2, "")
+    assert message in outcome.err
+
+
+def test_a_missing_file_is_named(run):
+    assert run("test", "a.csv", "b.csv") == (
+        2,
+        "",
+        "fast-mmd: error: 'a.csv': No such file or directory\n",
+    )
+
+
+def test_a_column_with_too_many_categories_is_refused(compare):
+    outcome = compare("k\n" + "".join(f"c{i}\n" for i in range(100_001)), "k\na\nb\n")
+    assert outcome.code == 2
+    assert "'k' has 100,001 categories, and the limit is 100,000" in outcome.err
