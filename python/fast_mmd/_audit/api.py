@@ -112,12 +112,12 @@ def audit_tabular(
     >>> from fast_mmd import audit_tabular
     >>> X, y = load_wine(return_X_y=True, as_frame=True)
     >>> model = GaussianNB().fit(X[::2], y[::2])
-    >>> report = audit_tabular(model, X[1::2], X[1::60], random_state=0)
+    >>> report = audit_tabular(model, X[1::2], X.loc[[1, 91, 161]], random_state=0)
     >>> report.to_frame()[["instance", "n_neighbors", "label", "data_shift_pvalue"]]
        instance  n_neighbors  label  data_shift_pvalue
     0         1           22      0              0.001
-    1        61           22      1              0.001
-    2       121           22      1              0.001
+    1        91           22      1              0.001
+    2       161           22      2              0.001
     """
     options = Options(
         n_neighbors, label, embed, metric, explain_kwargs, alpha, n_permutations, n_jobs, progress

@@ -74,7 +74,7 @@ class Checkpoint:
         self._refuse(changed)
 
     def claim(self, settings: Mapping[str, object], outputs: Mapping[str, Matrix]) -> None:
-        """Start the file, or check that it is from a run with these settings and model `outputs`."""
+        """Start the file, or check that its run had these settings and model `outputs`."""
         if self._path is None:
             return
         probes = {name: probe(matrix) for name, matrix in outputs.items()}

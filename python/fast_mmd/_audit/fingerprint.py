@@ -15,7 +15,6 @@ import numpy as np
 from fast_mmd._domains import Matrix
 
 _PROBE_LENGTH = 64
-_MAX_DEPTH = 8
 
 
 def fingerprint(value: object) -> str:
@@ -24,7 +23,7 @@ def fingerprint(value: object) -> str:
     Pickles are not, since they depend on the identity of objects and on random states. A function
     counts by its code and by the numbers and strings that it refers to.
     """
-    text = "\0".join(_tokens(value, _MAX_DEPTH))
+    text = "\0".join(_tokens(value, ()))
     return hashlib.sha256(text.encode(errors="surrogatepass")).hexdigest()[:32]
 
 
@@ -38,7 +37,7 @@ def probe(matrix: Matrix) -> tuple[float, ...]:
     return tuple(np.bincount(np.arange(len(rows)) % _PROBE_LENGTH, rows).tolist())
 
 
-def _tokens(value: Any, depth: int) -> Iterator[str]:
+def _tokens(value: Any, ancestors: tuple[int, ...]) -> Iterator[str]:
     if isinstance(value, (float, np.floating)):
         yield f"{value:.10g}"  # The last digits of a fitted statistic vary between machines.
     elif value is None or isinstance(value, (str, bytes, numbers.Number, np.generic, re.Pattern)):
@@ -47,10 +46,10 @@ def _tokens(value: Any, depth: int) -> Iterator[str]:
         yield hashlib.sha256(value.tobytes()).hexdigest()
     elif isinstance(value, (type, ModuleType)):
         yield value.__name__
-    elif depth:
+    elif id(value) not in ancestors:
         yield "("
         for part in _parts(value):
-            yield from _tokens(part, depth - 1)
+            yield from _tokens(part, (*ancestors, id(value)))
         yield ")"
 
 

@@ -65,9 +65,9 @@ class Support:
         unseen = self._pairs_seen(codes, times=0)
         values = []
         for j in np.flatnonzero(outside.any(axis=0)).tolist():
-            example = samples.iat[int(outside[:, j].argmax()), j]
+            row = int(outside[:, j].argmax())
             numeric = j not in self._domain.schema.categories
-            shown = float(codes[outside[:, j], j][0]) if numeric else category_name(example)
+            shown = float(codes[row, j]) if numeric else category_name(samples.iat[row, j])
             values.append((j, int(outside[:, j].sum()), shown))
         pairs = []
         counts = unseen.sum(axis=0)

@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 import numpy as np
-from scipy import sparse
 
 from fast_mmd._audit.neighborhood import Neighborhood
 from fast_mmd._domains import Matrix
@@ -132,5 +131,5 @@ def _distance_ratio(instance: Matrix, samples: Matrix, neighbors: Matrix) -> Fig
 def _median_distance(point: Matrix, rows: Matrix) -> float:
     # Direct differences, which are exactly 0 for identical rows.
     differences = rows - point[np.zeros(rows.shape[0], dtype=int)]
-    squares = differences.power(2) if sparse.issparse(differences) else differences**2
+    squares = differences * differences  # Entry by entry, for sparse arrays too.
     return float(np.median(np.sqrt(squares.sum(axis=1))))

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 
 import numpy as np
-from scipy import linalg, sparse
+from scipy import linalg
 
 from fast_mmd._audit.neighborhood import Neighborhood, Rows
 from fast_mmd._domains import Matrix, stack
@@ -48,7 +48,7 @@ def _principal_coordinates(points: Matrix) -> tuple[np.ndarray, float]:
     n_points = points.shape[0]
     points = points - points[np.zeros(n_points, dtype=int)]
     gram = points @ points.T
-    gram = gram.toarray() if sparse.issparse(gram) else gram
+    gram = gram if isinstance(gram, np.ndarray) else gram.toarray()
     gram = gram - gram.mean(axis=0) - gram.mean(axis=1)[:, None] + gram.mean()
     if not gram.trace() > 0:
         return np.zeros((n_points, 2)), 1.0

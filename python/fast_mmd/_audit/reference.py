@@ -38,12 +38,7 @@ class Reference:
                 embeddings.append(embedding)
                 digests.append(model.domain.digests(batch))
                 bar.advance(len(batch))
-        widths = sorted({embedding.shape[1] for embedding in embeddings if embedding is not None})
-        if len(widths) > 1:
-            raise ValueError(
-                f"embed must give vectors of one length, but gave {widths[0]} and {widths[-1]} "
-                "values: make it resize its input, or fit it beforehand"
-            )
+        _check_widths(embeddings)
         reference = cls(stack(embeddings), stack(outputs), np.concatenate(digests), metric)
         finite = np.isfinite(reference.outputs).all(axis=1)
         if not finite.all():
@@ -61,6 +56,7 @@ class Reference:
 
         One row that has the instance's `digest` is left out.
         """
+        _check_widths([point, self.embedding])
         twin = np.flatnonzero(self.digests == digest)[:1]
         nearest = self._search.nearest(point, min(n + len(twin), len(self)))
         return nearest[~np.isin(nearest, twin)][:n]
@@ -68,3 +64,12 @@ class Reference:
     @cached_property
     def _search(self) -> NeighborSearch:
         return NeighborSearch(self.embedding, self.metric)
+
+
+def _check_widths(embeddings: list[Matrix]) -> None:
+    widths = sorted({embedding.shape[1] for embedding in embeddings})
+    if len(widths) > 1:
+        raise ValueError(
+            f"embed must give vectors of one length, but gave {widths[0]:,} and {widths[-1]:,} "
+            "values: make it resize its input, or fit it beforehand"
+        )

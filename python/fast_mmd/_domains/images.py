@@ -83,7 +83,7 @@ def _unreadable(path: Any, error: Exception) -> ValueError:
 def _is_one_image(data: Any) -> bool:
     if isinstance(data, (str, os.PathLike, Image.Image)):
         return True
-    shape = getattr(data, "shape", ())
+    shape: Any = getattr(data, "shape", ())
     return len(shape) == 2 or (len(shape) == 3 and shape[2] <= _MAX_CHANNELS)
 
 

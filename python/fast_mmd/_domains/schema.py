@@ -153,7 +153,7 @@ def find_columns(categorical: Categorical, names: list[Hashable]) -> set[int]:
     return positions
 
 
-def _are_positions(names: list[Hashable]) -> bool:
+def _are_positions(names: list[Any]) -> bool:
     return names == list(range(len(names)))
 
 

@@ -11,8 +11,8 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from fast_mmd._domains.base import Matrix, Positions
-from fast_mmd._domains.columns import UNKNOWN
+from fast_mmd._domains.base import Matrix, Positions, digest
+from fast_mmd._domains.columns import UNKNOWN, category_name
 from fast_mmd._domains.schema import Categorical, TableSchema
 
 #: The height of a one-hot entry, so that two categories lie one standard deviation apart.
@@ -64,11 +64,14 @@ class TabularDomain:
         return self.schema.present(batch)
 
     def digests(self, batch: pd.DataFrame) -> np.ndarray:
-        numbers = batch.iloc[:, self.schema.numeric].to_numpy(float)
-        numbers = np.where(np.isnan(numbers), np.nan, numbers + 0.0)  # One NaN and one zero.
-        categories = batch.iloc[:, list(self.schema.categories)].to_numpy(object).astype(str)
-        cells = pd.concat([pd.DataFrame(numbers), pd.DataFrame(categories, dtype=object)], axis=1)
-        return pd.util.hash_pandas_object(cells, index=False).to_numpy()
+        schema = self.schema.including(batch)
+        codes = schema.encode(batch)
+        cells = np.where(np.isnan(codes), np.nan, codes + 0.0).view(np.uint64)  # One NaN, one 0.
+        for j, categories in schema.categories.items():
+            used, inverse = np.unique(codes[:, j].astype(int), return_inverse=True)
+            names = [category_name(categories[code]).encode(errors="replace") for code in used]
+            cells[:, j] = np.array([digest(name) for name in names])[inverse]
+        return np.array([digest(row.tobytes()) for row in cells])
 
     def default_embedding(self, reference: Any) -> tuple[Callable[[pd.DataFrame], Matrix], str]:
         return self.embed, "standardized numbers and one-hot categories"

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-import string
+import unicodedata
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, Literal
 
@@ -60,8 +60,8 @@ class TextDomain:
 
 
 def has_words(document: str) -> bool:
-    """Return whether `document` has anything but white space and ASCII punctuation."""
-    return bool(document.strip(string.whitespace + string.punctuation).strip())
+    """Return whether `document` has a letter, a digit or a symbol such as an emoji."""
+    return any(c.isalnum() or unicodedata.category(c) == "So" for c in document)
 
 
 def _has_columns(data: Any) -> bool:

@@ -10,7 +10,6 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
-from scipy import sparse
 
 from fast_mmd._domains import Batch
 from fast_mmd._explainers.base import Explanation, Recorder, Term
@@ -145,7 +144,7 @@ class LimeAdapter(ABC):
         data, weights, intercept, terms, score = found
         return LimeRun(
             explanation,
-            interpretable=data.toarray() if sparse.issparse(data) else data,
+            interpretable=data,
             weights=np.asarray(weights, dtype=float),
             intercept=float(np.ravel(intercept)[0]),
             features=np.array([feature for feature, _ in terms], dtype=np.intp),

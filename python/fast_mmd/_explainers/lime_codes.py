@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from fast_mmd._domains import TableSchema
-from fast_mmd._domains.columns import Column, is_missing, is_number
+from fast_mmd._domains.columns import Column, category_name, is_missing, is_number
 
 _NAMES_OF_MISSING = {"", "nan", "none", "<na>", "nat", "missing", "(missing)"}
 
@@ -94,9 +94,7 @@ def _recode(column: Column, names: Sequence[Any] | None, *, in_array: bool) -> C
 def _spellings(categories: Sequence[Any]) -> dict[str, Any]:
     """Map the ways to write each category to the category, since lime's names are often text."""
     spelled = {str(value): value for value in categories}
-    numbers = {f"{value:.15g}": value for value in categories if isinstance(value, float)}
-    missing = {"(missing)": value for value in categories if is_missing(value)}
-    return numbers | missing | spelled
+    return {category_name(value): value for value in categories} | spelled
 
 
 def _unlisted(name: Any, spelled: dict[str, Any], numeric: bool) -> Any:

@@ -28,7 +28,7 @@ class DefaultLime:
 class TabularLime(LimeAdapter):
     """A `LimeTabularExplainer` for tables of `domain`, which `schema` encodes for it.
 
-    With `any_mode`, the explainer's mode follows the model.
+    If it `is_default` rather than the user's, its mode follows the model.
     """
 
     def __init__(
@@ -38,12 +38,12 @@ class TabularLime(LimeAdapter):
         domain: TabularDomain,
         schema: TableSchema,
         *,
-        any_mode: bool = False,
+        is_default: bool = False,
     ) -> None:
         super().__init__(explainer, explain_kwargs)
         self._real_columns = domain.schema.columns
         self._schema = schema
-        self._any_mode = any_mode
+        self._is_default = is_default
         self._passed_as_codes = set(lime_codes.categorical_positions(explainer)) & {*schema.numeric}
         self._medians = np.zeros(len(schema.columns))
         for j in domain.schema.categories:
@@ -75,7 +75,12 @@ class TabularLime(LimeAdapter):
             discretize_continuous=default.discretize,
             random_state=0,
         )
-        return cls(explainer, explain_kwargs, domain, domain.schema, any_mode=True)
+        return cls(explainer, explain_kwargs, domain, domain.schema, is_default=True)
+
+    @property
+    def identity(self) -> object:
+        # A default explainer follows from its data, which a checkpoint knows already.
+        return self.description if self._is_default else super().identity
 
     def capture(
         self, recorder: Recorder, instance: pd.DataFrame, seed: int
@@ -94,7 +99,7 @@ class TabularLime(LimeAdapter):
         def predict(codes: np.ndarray) -> np.ndarray:
             samples = schema.decode(np.vstack([original, codes[1:]]))
             for j in self._passed_as_codes:
-                samples.isetitem(j, self._real_columns[j].conform(samples.iloc[:, j]))
+                samples[schema.names[j]] = self._real_columns[j].conform(samples.iloc[:, j])
             outputs = recorder(samples)
             self._settle_mode(explainer, recorder.task)
             return outputs[:, recorder.column] if explainer.mode == "regression" else outputs
@@ -117,7 +122,7 @@ class TabularLime(LimeAdapter):
         return np.where(np.isnan(codes), self._medians, codes)
 
     def _settle_mode(self, explainer: Any, task: str) -> None:
-        if self._any_mode:
+        if self._is_default:
             # A function shows what it is only when called, and lime reads the mode after that.
             explainer.mode = task
         elif explainer.mode == "classification" and task == "regression":

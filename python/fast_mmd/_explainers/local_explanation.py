@@ -22,7 +22,8 @@ class LocalExplanation:
     score : float
         The surrogate's weighted R² on its own samples. Higher is better.
     rule : str or None
-        For a tree, the conditions of the leaf that holds the instance.
+        For a tree, the conditions of the leaf that holds the instance. Thresholds are rounded,
+        but never past a sample.
 
     Examples
     --------
@@ -32,7 +33,7 @@ class LocalExplanation:
     >>> explainer = LocalExplainer(people, surrogate="tree", random_state=0)
     >>> explanation = explainer.explain(lambda rows: rows["age"] > 64, people.iloc[47])
     >>> explanation.rule
-    'age > 64.5'
+    'age > 64'
     >>> explanation.predict(people.iloc[[43, 47]])
     array([0., 1.])
     """

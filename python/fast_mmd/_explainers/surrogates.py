@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -122,7 +123,7 @@ def fit_tree(samples: WeightedSamples, num_features: int) -> Explanation:
     nodes = tree.tree_
     path = tree.decision_path(samples.embedding[:1][:, fit.dimensions]).indices
     splits: dict[int, list[_Split]] = {}
-    for parent, child in zip(path[:-1], path[1:], strict=True):
+    for parent, child in pairwise(path):
         dimension = fit.dimensions[nodes.feature[parent]]
         split = _Split(
             dimension,
@@ -174,7 +175,7 @@ def _condition(samples: WeightedSamples, position: int, splits: list[_Split]) ->
 
 def _shorten(threshold: float, values: np.ndarray) -> str:
     """Write `threshold` with few digits, but enough to divide `values` as it does."""
-    for digits in range(3, 17):
+    for digits in range(4, 17):
         rounded = float(f"{threshold:.{digits}g}")
         if np.array_equal(values <= rounded, values <= threshold):
             return f"{rounded:.16g}"

@@ -1,0 +1,24 @@
+import numpy as np
+import pytest
+from scipy import sparse
+from scipy.spatial.distance import cdist
+
+from fast_mmd._audit.reference import Reference
+from fast_mmd._neighbors import NeighborSearch
+
+
+@pytest.mark.parametrize("container", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize("metric", ["euclidean", "cityblock"])
+@pytest.mark.parametrize("n", [2, 30, 700])
+def test_tied_rows_come_in_their_own_order(container, metric, n):
+    points = np.random.default_rng(0).integers(3, size=(700, 3)).astype(float)
+    expected = cdist(points[:1], points, metric)[0].argsort(kind="stable")[:n]
+    found = NeighborSearch(container(points), metric).nearest(container(points[:1]), n)
+    np.testing.assert_array_equal(found, expected)
+
+
+def test_only_one_row_identical_to_the_instance_is_left_out():
+    points = np.array([[5.0], [0], [0], [1], [2]])
+    reference = Reference(points, points, digests=np.array([9, 7, 7, 8, 6], dtype=np.uint64))
+    assert reference.neighbors(points[1:2], 3, np.uint64(7)).tolist() == [2, 3, 4]
+    assert reference.neighbors(points[1:2], 3, np.uint64(1)).tolist() == [1, 2, 3]
