@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 import argparse
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from .._files.output import prepare_folder
 from . import options
+from .console import tell
 
 if TYPE_CHECKING:
     from .._experiments.run import Run
-
-_RESULTS = Path("fast-mmd-out")
 
 
 def add_parser(subparsers: options.Subparsers) -> None:
@@ -44,7 +46,7 @@ def _add_iris(experiments: options.Subparsers) -> None:
         "  fast-mmd reproduce iris\n  fast-mmd reproduce iris --n 10,20,50 --out figures",
     )
     _add_shared(parser, sizes="20")
-    parser.set_defaults(run=_iris, limit=None)
+    parser.set_defaults(run=_iris, limit=None, jobs=None, scheduler=None)
 
 
 def _add_newsgroups(experiments: options.Subparsers) -> None:
@@ -110,12 +112,25 @@ def _add_remedies(experiments: options.Subparsers) -> None:
         "  fast-mmd reproduce remedies --limit 5\n"
         "  fast-mmd reproduce remedies --data loans.csv --target risk --jobs -1",
     )
-    parser.add_argument("--data", type=Path, metavar="FILE", help="a table to add to the study")
-    parser.add_argument("--target", metavar="COLUMN", help="the column of --data to predict")
+    parser.add_argument(
+        "--data",
+        type=Path,
+        action="append",
+        default=[],
+        metavar="FILE",
+        help="a table to add to the study; may be repeated",
+    )
+    parser.add_argument(
+        "--target",
+        action="append",
+        default=[],
+        metavar="COLUMN",
+        help="the column to predict, once for each --data",
+    )
     _add_shared(
         parser,
         sizes="a quarter of the rows that judge, at most 100",
-        limit="rows of each table for each seed (default: 20)",
+        limit="rows of each table for each seed (default: 20; at most a tenth of its rows)",
     )
     options.add_table_options(parser)
     parser.set_defaults(run=_remedies)
@@ -132,43 +147,66 @@ def _add_shared(parser: argparse.ArgumentParser, sizes: str, limit: str | None =
         )
         options.add_parallel(parser)
     options.add_seed(parser)
-    options.add_out(parser, f"a folder in {_RESULTS}/ that is named after the options")
+    options.add_out(parser, f"a folder in {options.RESULTS}/ that is named after the options")
 
 
 def _iris(args: argparse.Namespace) -> None:
     from .._experiments import iris
 
-    print(iris.reproduce(_run(args)))
+    with _running(args, iris.FILES) as run:
+        print(iris.reproduce(run))
 
 
 def _newsgroups(args: argparse.Namespace) -> None:
     from .._experiments import newsgroups
 
-    with options.workers(args) as n_jobs:
-        print(newsgroups.reproduce(_run(args, n_jobs), args.data))
+    with _running(args, newsgroups.FILES) as run:
+        print(newsgroups.reproduce(run, args.data))
 
 
 def _imagenet(args: argparse.Namespace) -> None:
     from .._experiments import imagenet
 
-    with options.workers(args) as n_jobs:
-        run = _run(args, n_jobs, Path(args.network).stem)
-        print(imagenet.reproduce(run, args.data, args.network))
+    cache = (args.out or options.RESULTS) / "embeddings"
+    with _running(args, imagenet.FILES, args.data, Path(args.network)) as run:
+        print(imagenet.reproduce(run, args.data, args.network, cache))
 
 
 def _remedies(args: argparse.Namespace) -> None:
+    if len(args.data) != len(args.target):
+        raise ValueError("each --data needs one --target, the column to predict")
+    if not args.data and (args.drop or args.categorical):
+        raise ValueError("--drop and --categorical name columns of --data, which was not given")
     from .._experiments import remedies
+    from . import stand_in
+    from .study_tables import study_tables
+
+    tables = study_tables(args)
+    with _running(args, remedies.FILES, *args.data) as run:
+        print(remedies.reproduce(run, tables, stand_in.fit))
+
+
+@contextmanager
+def _running(args: argparse.Namespace, files: tuple[str, ...], *inputs: Path) -> Iterator[Run]:
+    """Claim the folder and connect to the workers, and afterward say where the results are."""
+    from .._experiments.run import CHECKPOINT, Run
 
     with options.workers(args) as n_jobs:
-        print(remedies.reproduce(_run(args, n_jobs)))
+        out = args.out or _default_folder(args, inputs)
+        prepare_folder(out, f"reproduce {args.experiment}", files)
+        try:
+            yield Run(out, args.n, args.limit, args.seed, n_jobs)
+        except KeyboardInterrupt as interrupt:
+            if (out / CHECKPOINT).exists():
+                interrupt.add_note("Finished work is kept. To resume, repeat the command.")
+            raise
+    tell(f"\nThe tables and figures are in {out}")
 
 
-def _run(args: argparse.Namespace, n_jobs: int | None = None, *inputs: str) -> Run:
-    from .._experiments.run import Run
-
-    # A trial with --limit gets a folder of its own, or its checkpoint would block the full run.
-    name = [args.experiment, *inputs]
+def _default_folder(args: argparse.Namespace, inputs: tuple[Path, ...]) -> Path:
+    """Name the folder after the options, so that a trial's checkpoint cannot block a full run."""
+    name = [args.experiment, *(path.name.partition(".")[0][:40] for path in inputs)]
     if args.n:
-        name.append("n" + "_".join(map(str, args.n)))
+        name.append("n" + "_".join(map(str, args.n))[:40])
     name += [f"{flag}{value}" for flag in ("limit", "seed") if (value := getattr(args, flag))]
-    return Run(args.out or _RESULTS / "-".join(name), args.n, args.limit, args.seed, n_jobs)
+    return options.RESULTS / "-".join(filter(None, name))

@@ -7,6 +7,7 @@ import threading
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+import joblib
 import numpy as np
 from scipy.special import softmax
 
@@ -45,12 +46,11 @@ TORCHVISION = Preprocessing(
 class Network:
     """A function from a batch of RGB images to `(probabilities, embeddings)`.
 
-    It can be pickled. The graph travels as an array, which joblib shares between processes
-    rather than copy it for each task, and a process compiles it once.
+    It can be pickled, because it holds the graph's bytes. Each process compiles them once.
     """
 
     name: str
-    graph: np.ndarray = field(repr=False)
+    graph: bytes = field(repr=False)
     digest: str
     input_name: str
     height: int
@@ -73,7 +73,7 @@ class Network:
         graph = model.SerializeToString()
         network = cls(
             name=name,
-            graph=np.frombuffer(graph, np.uint8),
+            graph=graph,
             digest=hashlib.sha256(graph).hexdigest(),
             input_name=input_name,
             height=height or _DEFAULT_SIDE,
@@ -87,6 +87,10 @@ class Network:
             raise ValueError("its first output must hold a score for each of two or more classes")
         are_probabilities = scores.min() >= 0 and abs(scores.sum() - 1) < 1e-3
         return replace(network, gives_logits=not are_probabilities)
+
+    def on_threads(self, n_threads: int | None) -> Network:
+        """Return this network, set to use so many threads, or with None one for each core."""
+        return replace(self, n_threads=n_threads or joblib.cpu_count())
 
     def __call__(self, images: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         session = _session(self)
@@ -120,7 +124,7 @@ def _session(network: Network) -> Any:
             options.add_session_config_entry("session.intra_op.allow_spinning", "0")
             _sessions.clear()
             _sessions[key] = runtime.InferenceSession(
-                network.graph.tobytes(), options, providers=["CPUExecutionProvider"]
+                network.graph, options, providers=["CPUExecutionProvider"]
             )
         return _sessions[key]
 

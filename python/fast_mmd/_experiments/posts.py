@@ -59,7 +59,7 @@ def _fetch(subset: str) -> Posts:
 
 
 def _read(folder: Path, subset: str, data: Path) -> Posts:
-    texts = {}
+    texts: dict[Path, str] = {}
     for group in GROUPS:
         pattern = f"20news-bydate-{subset}/{group}/*"
         # Archivers often wrap the two halves in one more folder.

@@ -2,10 +2,15 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
+from .._audit.checkpoint import Checkpoint
+from .._domains import Matrix
 from .._progress import Progress
+
+CHECKPOINT = "checkpoint.jsonl"
 
 
 @dataclass(frozen=True)
@@ -18,3 +23,11 @@ class Run:
     seed: int = 0
     n_jobs: int | None = None
     progress: Progress = "auto"
+
+    def checkpoint(
+        self, settings: Mapping[str, object], outputs: Mapping[str, Matrix] | None = None
+    ) -> Checkpoint:
+        """Start a checkpoint in `out`, or take up one with the same settings and model outputs."""
+        checkpoint = Checkpoint(self.out / CHECKPOINT, self.seed)
+        checkpoint.claim(settings, outputs or {})
+        return checkpoint

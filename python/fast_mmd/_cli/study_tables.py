@@ -1,0 +1,45 @@
+"""The tables of `fast-mmd reproduce remedies`."""
+
+from __future__ import annotations
+
+import argparse
+import logging
+from collections.abc import Hashable
+from pathlib import Path
+
+from sklearn.datasets import load_breast_cancer, load_iris, load_wine
+
+from .._experiments.trial import Table
+from .._files.names import find_name, named_among, quoted
+from .._files.tables import read_table
+from .._report.wording import count
+from . import options
+from .screening import screen_columns
+
+_log = logging.getLogger(__name__)
+
+_BUILT_IN = {"iris": load_iris, "wine": load_wine, "breast cancer": load_breast_cancer}
+
+
+def study_tables(args: argparse.Namespace) -> dict[str, Table]:
+    """Return scikit-learn's three tables and then the user's, by name."""
+    tables = {}
+    for name, load in _BUILT_IN.items():
+        bunch = load(as_frame=True)
+        tables[name] = Table(bunch.data, bunch.target, [])
+    for path, target in zip(args.data, args.target, strict=True):
+        name = f"{path} ({target})" if path.name in tables else path.name
+        tables[name] = _read(path, target, args)
+    return tables
+
+
+def _read(path: Path, target_name: str, args: argparse.Namespace) -> Table:
+    frame = read_table(path, options.table_options(args))
+    target = find_name(list(frame.columns), target_name, "--target")
+    if unlabeled := int(frame[target].isna().sum()):
+        _log.warning("left out %s with no %s.", count(unlabeled, "row"), quoted(target))
+        frame = frame[frame[target].notna()].infer_objects()
+    categorical: list[Hashable] = [*named_among(list(frame.columns), args.categorical)]
+    rows = frame.drop(columns=[target])
+    screen_columns(rows, categorical)
+    return Table(rows, frame[target], categorical)
