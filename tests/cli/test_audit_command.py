@@ -87,16 +87,38 @@ def test_following_the_advice_removes_the_impossible_values(audit):
     assert (results()["impossible_share"] == 0).all()
 
 
-def test_a_saved_pipeline_gets_its_own_columns_and_the_librarys_numbers(audit):
-    encoder = make_column_transformer((OneHotEncoder(), ["home"]), remainder="passthrough")
-    model = make_pipeline(encoder, LogisticRegression()).fit(INPUTS, LOANS["risk"])
+def save_pipeline(inputs):
+    one_hot = OneHotEncoder(handle_unknown="ignore")
+    encoder = make_column_transformer((one_hot, ["home"]), remainder="passthrough")
+    model = make_pipeline(encoder, LogisticRegression()).fit(inputs, LOANS["risk"])
     joblib.dump(model, "model.joblib")
+    return model
+
+
+def test_a_saved_pipeline_gets_its_own_columns_and_the_librarys_numbers(audit):
+    model = save_pipeline(INPUTS)
     data = LOANS[LOANS.columns[::-1]].rename(columns=str.title).assign(remark=[*range(119), "x"])
     outcome = audit(data, "--model", "model.joblib", "--n", "20,10", "--seed", 3, "--out", "out")
     assert outcome.code == 0
     instances = INPUTS.loc[results()["instance"].unique()]
     expected = audit_tabular(model, INPUTS, instances, n_neighbors=[10, 20], random_state=3)
     pd.testing.assert_frame_equal(results(), expected.to_frame())
+
+
+@pytest.mark.parametrize(("fitted", "saved"), [("?", ""), (np.nan, "?"), (" rent", "rent")])
+def test_a_model_gets_categories_as_it_was_fitted_on_them(audit, fitted, saved):
+    inputs, data = (INPUTS.replace({"home": {"rent": each}}) for each in (fitted, saved))
+    model = save_pipeline(inputs)
+    assert "warning" not in audit(data, "--model", "model.joblib", "--out", "out").err
+    instances = inputs.loc[results()["instance"]]
+    expected = audit_tabular(model, inputs, instances, random_state=0)
+    pd.testing.assert_frame_equal(results(), expected.to_frame())
+
+
+def test_it_warns_of_a_category_that_the_model_has_never_seen(audit):
+    save_pipeline(INPUTS)
+    outcome = audit(INPUTS.replace({"home": {"rent": "Rented"}}), "--model", "model.joblib")
+    assert "the model was not fitted on 'Rented' in column 'home'" in outcome.err
 
 
 def test_a_model_fitted_on_arrays_gets_arrays_and_the_report_keeps_the_names(audit):

@@ -138,6 +138,18 @@ def test_a_column_that_looks_like_an_identifier_gets_a_warning(compare, name, va
 
 
 @pytest.mark.parametrize(
+    ("first", "second", "warning"),
+    [
+        (["yes", "no"], ["Yes", "no"], "'yes' and 'Yes' count as different categories"),
+        (["m", "f"], ["male", "female"], "share no category in column 'k'"),
+        (["2024-01-31", "2024-02-01"], ["2024-01-31", "2024-02-01"], "'k' holds dates"),
+    ],
+)
+def test_it_warns_of_categories_that_may_mislead(compare, first, second, warning):
+    assert warning in compare(A.assign(k=first * 20), A.assign(k=second * 20)).err
+
+
+@pytest.mark.parametrize(
     ("b", "message"),
     [
         (B[NUMBERS], "b.csv lacks 'shop', which a.csv has"),

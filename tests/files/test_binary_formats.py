@@ -61,6 +61,14 @@ def test_parquet_gives_its_columns_without_the_stored_index(tmp_path, nullable):
     pd.testing.assert_frame_equal(read_table(tmp_path / "data.parquet"), TABLE)
 
 
+def test_stored_dates_read_as_csv_writes_them(tmp_path):
+    dates = pd.DataFrame({"day": pd.to_datetime(["2024-01-31", "2024-02-01"]), "x": [1, 2]})
+    dates.to_parquet(tmp_path / "data.parquet")
+    write_workbook(tmp_path / "data.xlsx", {"data": dates})
+    for path in tmp_path.iterdir():
+        assert read_table(path)["day"].tolist() == ["2024-01-31", "2024-02-01"]
+
+
 def test_codes_that_parquet_stores_as_text_stay_text_when_declared(tmp_path):
     pd.DataFrame({"zip": ["007", "012"]}).to_parquet(tmp_path / "data.parquet")
     table = read_table(tmp_path / "data.parquet", TableOptions(categorical=("zip",)))

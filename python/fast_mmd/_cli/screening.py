@@ -9,11 +9,13 @@ from collections.abc import Collection, Hashable
 import numpy as np
 import pandas as pd
 
-from .._files.names import flag, quoted
+from .._files.names import flag, folded, quoted
+from .._report.wording import percent
 
 _log = logging.getLogger(__name__)
 
 _ID_NAME = re.compile(r"(?i:(?:^|[\W_])(?:id|uuid|key|index|no|nr|number)$|^id[\W_])|[a-z]I[dD]$")
+_DATE = re.compile(r"(\d{4}|\d\d?)([-/. ])(\d\d?|[A-Z][a-z]{2})\2(\d{4}|\d\d?)(?![\d.])")
 _MIN_ROWS = 10
 _SWAMPING_SPREAD = 10
 
@@ -31,15 +33,35 @@ def screen_columns(table: pd.DataFrame, categorical: Collection[Hashable]) -> No
                     f"column {quoted(name)} has {distinct:,} categories, and the limit is "
                     f"{MAX_CATEGORIES:,}. Merge its rare values, or pass {drop}."
                 )
-            if distinct >= max(_MIN_ROWS, 0.8 * len(values)):
+            if distinct > 1 and all(_DATE.match(str(value)) for value in values.iloc[:_MIN_ROWS]):
                 _log.warning(
-                    "column %s looks like an identifier, a date or free text: nearly every row "
-                    "is its own category. Leave it out with %s.",
-                    *(quoted(name), drop),
+                    f"column {quoted(name)} holds dates, which are taken as unordered categories. "
+                    f"Turn them into numbers, or pass {drop}."
+                )
+            elif distinct >= max(_MIN_ROWS, 0.8 * len(values)):
+                _log.warning(
+                    f"column {quoted(name)} looks like an identifier or free text: nearly every "
+                    f"row is its own category. Leave it out with {drop}."
                 )
         elif _counts_rows(str(name), values.to_numpy(float)):
             _log.warning(
-                "column %s looks like an identifier. If it is one, pass %s.", quoted(name), drop
+                f"column {quoted(name)} looks like an identifier. If it is one, pass {drop}."
+            )
+
+
+def screen_categories(first: pd.DataFrame, second: pd.DataFrame) -> None:
+    """Warn of categorical columns that the two files may only spell differently."""
+    for name in first.columns:
+        a, b = (set(table[name].dropna()) for table in (first, second))
+        spellings = {folded(value): value for value in sorted(a - b)}
+        respelled = [value for value in sorted(b - a) if folded(value) in spellings]
+        if respelled:
+            pair = f"{quoted(spellings[folded(respelled[0])])} and {quoted(respelled[0])}"
+            _log.warning(f"in column {quoted(name)}, {pair} count as different categories.")
+        elif not a & b:
+            _log.warning(
+                f"the files share no category in column {quoted(name)}, which alone can make them "
+                f"differ. If it is only written differently, pass {flag('--drop', name)}."
             )
 
 
@@ -55,9 +77,8 @@ def screen_scales(names: list[Hashable], x: np.ndarray, y: np.ndarray) -> None:
     share = 1 / (1 + ((others / spreads[top]) ** 2).sum())
     if share > 0.5 and spreads[top] > _SWAMPING_SPREAD * np.median(others):
         _log.warning(
-            "the scale of column %s swamps the rest: it holds %.0f%% of the variance, so the test "
-            "hardly sees the others. Pass --standardize to weigh all columns alike.",
-            *(quoted(names[top]), 100 * share),
+            f"the scale of column {quoted(names[top])} swamps the rest: it holds {percent(share)} "
+            "of the variance. Pass --standardize to weigh all columns alike."
         )
 
 

@@ -18,6 +18,7 @@ from .._report.wording import count, name
 from .._style import printable
 from . import options, stand_in, user_model
 from .screening import screen_columns
+from .spelling import respell
 
 _log = logging.getLogger(__name__)
 
@@ -97,7 +98,7 @@ def _load_users_model(args: argparse.Namespace) -> tuple[Any, Any, list[Hashable
     renamed = user_model.match_columns(model, list(rows.columns), named)
     return (
         user_model.taking_frames(model, named=named),
-        rows[list(renamed)].rename(columns=renamed),
+        respell(rows[list(renamed)].rename(columns=renamed), user_model.estimator(model)),
         [renamed[name] for name in categorical if name in renamed],
     )
 

@@ -78,11 +78,13 @@ def _run(args: argparse.Namespace) -> None:
 def _vectors(pair: Pair, standardize: bool) -> tuple[Any, Any, str]:
     """Return the two samples as they are tested, and a sentence that says how that is."""
     from .._report.wording import count
-    from .screening import screen_columns, screen_scales
+    from .screening import screen_categories, screen_columns, screen_scales
 
     table, cut = pair.pooled, pair.n_first
-    for part in (table.iloc[:cut], table.iloc[cut:]):
-        screen_columns(part, pair.categorical)
+    first, second = table.iloc[:cut], table.iloc[cut:]
+    screen_columns(first, pair.categorical)
+    screen_columns(second, pair.categorical)
+    screen_categories(first[pair.categorical], second[pair.categorical])
     numeric = count(table.shape[1] - len(pair.categorical), "numeric column")
     if not (pair.categorical or standardize):
         vectors = table.to_numpy(float)

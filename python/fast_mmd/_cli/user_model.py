@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Hashable, Iterator
-from contextlib import contextmanager
+from collections.abc import Hashable
 from importlib import import_module
 from operator import attrgetter
 from pathlib import Path
@@ -32,13 +31,17 @@ def load(spec: str) -> Any:
         folder, source = Path(source).resolve().parent, Path(source).stem
     if str(folder) not in sys.path:
         sys.path.append(str(folder))  # Last, so that a user's lime.py cannot hide the library.
-    with failing_as(f"--model {spec} could not be loaded"):
+    try:
         return joblib.load(spec) if is_file else attrgetter(name)(import_module(source))
+    except Exception as error:  # The user's code may raise anything.
+        raise ValueError(
+            f"--model {spec} could not be loaded: {type(error).__name__}: {error}"
+        ) from error
 
 
 def input_names(model: Any) -> list[str]:
     """Return the names of the columns that an estimator was fitted on, if it knows them."""
-    return list(getattr(_owner(model), "feature_names_in_", ()))
+    return list(getattr(estimator(model), "feature_names_in_", ()))
 
 
 def match_columns(model: Any, columns: list[Hashable], named: bool) -> dict[Hashable, Hashable]:
@@ -46,7 +49,7 @@ def match_columns(model: Any, columns: list[Hashable], named: bool) -> dict[Hash
     wanted = input_names(model)
     if wanted and named:
         return {find_name(columns, name, "--model"): name for name in wanted}
-    width = getattr(_owner(model), "n_features_in_", len(columns))
+    width = getattr(estimator(model), "n_features_in_", len(columns))
     if width != len(columns):
         raise ValueError(
             f"--model was fitted on {width:,} columns, but the data has {len(columns):,}. "
@@ -57,7 +60,7 @@ def match_columns(model: Any, columns: list[Hashable], named: bool) -> dict[Hash
 
 def taking_frames(model: Any, *, named: bool) -> Any:
     """Return a model that takes data frames, so that the report can name the columns."""
-    if input_names(model) or (named and not hasattr(_owner(model), "n_features_in_")):
+    if input_names(model) or (named and not hasattr(estimator(model), "n_features_in_")):
         return model
     if hasattr(model, "fit"):
         return make_pipeline(FunctionTransformer(np.asarray), model)
@@ -65,16 +68,6 @@ def taking_frames(model: Any, *, named: bool) -> Any:
     return lambda rows: function(rows.to_numpy())
 
 
-@contextmanager
-def failing_as(what: str) -> Iterator[None]:
-    """Turn any exception from the user's code into a message."""
-    try:
-        yield
-    except MemoryError:
-        raise
-    except Exception as error:
-        raise ValueError(f"{what}: {type(error).__name__}: {error}") from error
-
-
-def _owner(model: Any) -> Any:
-    return getattr(model, "__self__", model)  # The estimator behind `module:model.predict`.
+def estimator(model: Any) -> Any:
+    """Return the object behind a method such as `module:model.predict`, or else `model`."""
+    return getattr(model, "__self__", model)

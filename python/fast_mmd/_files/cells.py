@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections import Counter
 from collections.abc import Iterable
+from datetime import datetime
 from typing import TypeAlias
 
 from .names import quoted
@@ -39,6 +40,12 @@ _TO_PYTHON = {
     ".": str.maketrans("−", "-", "," + _SPACERS),
     ",": str.maketrans("−,", "-.", "." + _SPACERS),
 }
+
+
+def as_cell(value: object) -> str:
+    """Write a stored value as a CSV file would have it: no padding, and no time at midnight."""
+    text = str(value).strip()
+    return text.removesuffix(" 00:00:00") if isinstance(value, datetime) else text
 
 
 def parse_number(cell: Cell, decimal: str) -> float | None:

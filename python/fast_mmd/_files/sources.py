@@ -10,6 +10,7 @@ from pathlib import Path
 import pandas as pd
 
 from .arrays import read_numpy, read_parquet
+from .cells import as_cell
 from .delimited import read_delimited
 from .layout import find_table
 from .names import quoted
@@ -85,6 +86,6 @@ def _typed(path: Path, table: pd.DataFrame) -> Source:
     for name, dtype in table.dtypes.items():
         if dtype.kind not in "biufc" and not isinstance(dtype, pd.CategoricalDtype):
             column = table[name]
-            text = [str(cell).strip() for cell in column.astype(object).where(column.notna(), "")]
+            text = list(map(as_cell, column.astype(object).where(column.notna(), "")))
             table[name] = pd.Series(text, table.index, dtype=object)
     return Source(path, table, typed=True)

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from .._extras import import_extra
-from .cells import Cell
+from .cells import Cell, as_cell
 from .containers import check_unpacked_size, choose_part, reading
 from .options import MAX_PARSED_CELLS, check_shape
 
@@ -52,7 +52,7 @@ def _rows(worksheet: Any) -> Iterator[list[Cell]]:
 def _cell(value: Any) -> Cell:
     if type(value) in (int, float):
         return value
-    return "" if value is None else str(value).strip()
+    return "" if value is None else as_cell(value)
 
 
 def _holds_table(worksheet: Any) -> bool:
