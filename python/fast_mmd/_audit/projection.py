@@ -12,8 +12,9 @@ from fast_mmd._domains import Matrix, stack
 from fast_mmd._report.records import Points, Projection
 
 _POINTS_PER_AUDIT = 50_000
-_MIN_POINTS, _MAX_POINTS = 5, 100
+_MIN_POINTS, _MAX_POINTS = 5, 60
 _DIGITS = 4
+_MIN_EXTENT = 1e-12  # Below this, values are kept as they are.
 
 
 def points_per_group(n_explanations: int) -> int:
@@ -60,5 +61,6 @@ def _principal_coordinates(points: Matrix) -> tuple[np.ndarray, float]:
 
 def _rounded(values: np.ndarray, extent: float) -> tuple[float, ...]:
     """Keep only the digits that a plot of this extent can show."""
-    decimals = _DIGITS - 1 - math.floor(math.log10(extent)) if extent > 0 else 15
-    return tuple(round(value, decimals) + 0.0 for value in values.tolist())
+    if extent > _MIN_EXTENT:
+        values = values.round(_DIGITS - 1 - math.floor(math.log10(extent)))
+    return tuple(values.tolist())

@@ -6,6 +6,7 @@ import platform
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from functools import cache
 from importlib.metadata import version
 from typing import Any
 
@@ -28,7 +29,7 @@ def assemble_record(
         task=plan.model.task(n_outputs),
         n_reference=len(plan.reference),
         settings=_settings(setup, n_outputs, seed),
-        versions={"python": platform.python_version()} | {p: version(p) for p in _PACKAGES},
+        versions=dict(_versions()),
         instances=tuple(outcome.record for found in by_explainer.values() for outcome in found),
         notes=tuple(
             Note(name, text, count)
@@ -37,6 +38,11 @@ def assemble_record(
         ),
         **({} if plan.table is None else _table_findings(setup, plan.table, by_explainer)),
     )
+
+
+@cache
+def _versions() -> dict[str, str]:
+    return {"python": platform.python_version()} | {name: version(name) for name in _PACKAGES}
 
 
 def _settings(setup: Setup, n_outputs: int, seed: int) -> Settings:

@@ -6,6 +6,7 @@ import numbers
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import repeat
 from typing import Any
 
 import numpy as np
@@ -55,34 +56,38 @@ class Column:
         if not categorical and content.startswith("mixed"):
             _refuse_stray_text(cells, where)
         try:
-            _, distinct = _factorize(cells)
+            distinct = _distinct(cells.to_numpy(object))
         except TypeError as error:
             raise TypeError(
                 f"{where} holds values that are neither numbers nor categories ({error}): drop it"
             ) from None
         return cls(cells.name, cells.dtype, tuple(_sorted(distinct)))
 
-    def encode(self, cells: pd.Series) -> np.ndarray:
-        """Return the code of each cell's category, or `UNKNOWN`."""
-        positions, distinct = _factorize(cells)
-        codes = [self._codes.get(_lookup_key(value), UNKNOWN) for value in distinct]
-        return np.array(codes, dtype=np.intp)[positions]
+    def encode(self, cells: np.ndarray) -> np.ndarray:
+        """Return the code of each category in an object array, or `UNKNOWN`."""
+        codes = np.fromiter(map(self._codes.get, cells, repeat(UNKNOWN)), np.intp, len(cells))
+        if _MISSING in self._codes:
+            codes[pd.isna(cells)] = self._codes[_MISSING]
+        return codes
 
-    def decode(self, codes: np.ndarray) -> pd.Series:
-        """Return the categories that have these codes."""
-        return self._cells.take(codes.astype(np.intp)).reset_index(drop=True)
+    def decode(self, codes: np.ndarray) -> Any:
+        """Return the categories that have these codes, as a column for a DataFrame."""
+        cells = self._cells.array.take(codes.astype(np.intp))
+        # pandas would infer another dtype for a bare array of objects.
+        return pd.Series(cells, dtype=object) if self._cells.dtype == object else cells
 
-    def including(self, cells: pd.Series) -> Column:
+    def including(self, cells: np.ndarray) -> Column:
         """Return this column with any new categories in `cells` coded after the old ones."""
-        if self.categories is None:
+        new = cells[self.encode(cells) == UNKNOWN]
+        if not new.size:
             return self
-        new = [value for value in _factorize(cells)[1] if _lookup_key(value) not in self._codes]
-        return replace(self, categories=(*self.categories, *new)) if new else self
+        return replace(self, categories=(*(self.categories or ()), *_distinct(new)))
 
-    def conform(self, cells: pd.Series) -> pd.Series:
+    def conform(self, cells: pd.Series) -> Any:
         """Return categorical `cells` with this column's dtype and spelling, where they fit it."""
-        column = self.including(cells)
-        return column.decode(column.encode(cells))
+        values = cells.to_numpy(object)
+        column = self.including(values)
+        return column.decode(column.encode(values))
 
     @cached_property
     def _codes(self) -> dict[Hashable, int]:
@@ -108,15 +113,10 @@ def _lookup_key(value: Any) -> Hashable:
     return _MISSING if is_missing(value) else value
 
 
-def _factorize(cells: pd.Series) -> tuple[np.ndarray, list[Any]]:
-    """Return each cell's place among the distinct values, and those, a missing one last."""
-    positions, distinct = pd.factorize(cells)
-    values = distinct.tolist()
-    missing = np.flatnonzero(positions < 0)
-    if missing.size:  # Encoders tell None from NaN, so keep the user's own marker.
-        positions[missing] = len(values)
-        values.append(cells.iloc[missing[0]])
-    return positions, values
+def _distinct(cells: np.ndarray) -> list[Any]:
+    """Return the distinct values, and last the first missing one: encoders tell None from NaN."""
+    missing = pd.isna(cells)
+    return [*dict.fromkeys(cells[~missing]), *cells[missing][:1]]
 
 
 def _sorted(values: Iterable[Any]) -> list[Any]:

@@ -74,24 +74,24 @@ class TableSchema:
         """Check `data` and return it with these columns, matched by name if both have names."""
         frame = self._align(_as_frame(data, name), name)
         numbers = np.zeros(frame.shape)
-        for j in self.numeric:
-            numbers[:, j] = _as_numbers(frame.iloc[:, j], name)
+        numbers[:, self.numeric] = _as_numbers(frame.take(self.numeric, axis=1), name)
         cells = {j: self.columns[j].conform(frame.iloc[:, j]) for j in self.categories}
         return self._assemble(numbers, cells)
 
     def including(self, frame: pd.DataFrame) -> TableSchema:
         """Return this schema with any new categories in `frame` coded after the old ones."""
         columns = list(self.columns)
-        for j in self.categories:
-            columns[j] = columns[j].including(frame.iloc[:, j])
-        return replace(self, columns=tuple(columns))
+        for j, cells in self._categorical_cells(frame):
+            columns[j] = columns[j].including(cells)
+        return self if tuple(columns) == self.columns else replace(self, columns=tuple(columns))
 
     def encode(self, frame: pd.DataFrame) -> np.ndarray:
         """Return a conformed frame as a matrix of numbers and category codes."""
         codes = np.empty(frame.shape)
-        codes[:, self.numeric] = frame.iloc[:, self.numeric].to_numpy(float, na_value=np.nan)
-        for j in self.categories:
-            codes[:, j] = self.columns[j].encode(frame.iloc[:, j])
+        numbers = frame.take(self.numeric, axis=1) if self.categories else frame
+        codes[:, self.numeric] = numbers.to_numpy(float)
+        for j, cells in self._categorical_cells(frame):
+            codes[:, j] = self.columns[j].encode(cells)
         return codes
 
     def decode(self, codes: np.ndarray) -> pd.DataFrame:
@@ -111,10 +111,21 @@ class TableSchema:
         all_numbers = all(map(pd.api.types.is_numeric_dtype, frame.dtypes))
         return np.array(frame.to_numpy(float if all_numbers else object), order="C")
 
-    def _assemble(self, numbers: np.ndarray, cells: dict[int, pd.Series]) -> pd.DataFrame:
-        numeric = pd.DataFrame(numbers[:, self.numeric], columns=self.numeric)
-        frame = pd.concat([numeric, *(cells[j].rename(j) for j in cells)], axis=1)
-        return frame.sort_index(axis=1).set_axis(pd.Index(self.names), axis=1)
+    def _categorical_cells(self, frame: pd.DataFrame) -> Iterable[tuple[int, np.ndarray]]:
+        """Convert all categorical columns at once, since pandas is slow to hand out each."""
+        if not self.categories:
+            return ()
+        cells = frame.take(list(self.categories), axis=1).to_numpy(object)
+        return zip(self.categories, cells.T, strict=True)
+
+    def _assemble(self, numbers: np.ndarray, cells: dict[int, Any]) -> pd.DataFrame:
+        frame = pd.DataFrame(dict(enumerate(numbers.T)) | cells if cells else numbers)
+        frame.columns = self._header
+        return frame
+
+    @cached_property
+    def _header(self) -> pd.Index:
+        return pd.Index(self.names)
 
     def _align(self, frame: pd.DataFrame, name: str) -> pd.DataFrame:
         given = list(frame.columns)
@@ -131,7 +142,7 @@ class TableSchema:
             raise ValueError(
                 f"{name} has {len(given)} columns, but the real data has {len(self.names)}"
             )
-        return frame.set_axis(pd.Index(self.names), axis=1)
+        return frame.set_axis(self._header, axis=1)
 
 
 def find_columns(categorical: Categorical, names: list[Hashable]) -> set[int]:
@@ -191,15 +202,16 @@ def _as_frame(data: Any, name: str) -> pd.DataFrame:
     return frame
 
 
-def _as_numbers(cells: pd.Series, name: str) -> np.ndarray:
+def _as_numbers(cells: pd.DataFrame, name: str) -> np.ndarray:
     converted = cells
-    if not pd.api.types.is_numeric_dtype(cells):
-        converted = pd.to_numeric(cells.astype(object), errors="coerce")
-    numbers = converted.to_numpy(float, na_value=np.nan)
-    wrong = np.flatnonzero(~np.isfinite(numbers) & cells.notna().to_numpy())
-    if wrong.size:
+    if not all(map(pd.api.types.is_numeric_dtype, cells.dtypes)):
+        converted = cells.astype(object).apply(pd.to_numeric, errors="coerce")
+    numbers = converted.astype(float).to_numpy()
+    wrong = ~np.isfinite(numbers) & cells.notna().to_numpy(bool)
+    if wrong.any():
+        row, column = np.argwhere(wrong)[0].tolist()
         raise ValueError(
-            f"column {cells.name!r} of {name} must hold finite numbers, but row "
-            f"{cells.index[wrong[0]]} is {cells.iloc[wrong[0]]}: correct it or mark it as missing"
+            f"column {cells.columns[column]!r} of {name} must hold finite numbers, but row "
+            f"{cells.index[row]} is {cells.iat[row, column]!s}: correct it or mark it as missing"
         )
     return numbers

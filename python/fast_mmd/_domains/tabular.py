@@ -68,9 +68,10 @@ class TabularDomain:
         codes = schema.encode(batch)
         cells = np.where(np.isnan(codes), np.nan, codes + 0.0).view(np.uint64)  # One NaN, one 0.
         for j, categories in schema.categories.items():
-            used, inverse = np.unique(codes[:, j].astype(int), return_inverse=True)
-            names = [category_name(categories[code]).encode(errors="replace") for code in used]
-            cells[:, j] = np.array([digest(name) for name in names])[inverse]
+            column = codes[:, j].astype(int).tolist()
+            names = {code: category_name(categories[code]) for code in set(column)}
+            hashes = {code: digest(name.encode(errors="replace")) for code, name in names.items()}
+            cells[:, j] = [hashes[code] for code in column]
         return np.array([digest(row.tobytes()) for row in cells])
 
     def default_embedding(self, reference: Any) -> tuple[Callable[[pd.DataFrame], Matrix], str]:

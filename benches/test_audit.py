@@ -1,0 +1,122 @@
+"""The cost of an audit: beside lime's own, with two jobs, and as its input grows.
+
+    pytest benches/test_audit.py -s
+
+Each target is a ratio of two timings from the same run. They need idle cores.
+"""
+
+import time
+
+import joblib
+import numpy as np
+import pandas as pd
+import pytest
+from lime.lime_tabular import LimeTabularExplainer
+from sklearn.compose import make_column_selector, make_column_transformer
+from sklearn.datasets import load_breast_cancer, make_classification
+from sklearn.ensemble import RandomForestClassifier
+from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder, StandardScaler
+
+from fast_mmd import audit_tabular
+
+
+def ratio_to(benchmark, baseline, candidate, rounds=3):
+    """Return the best time of `candidate` over the best of `baseline`, run in turns."""
+    seconds = []
+
+    def time_baseline():
+        started = time.perf_counter()
+        baseline()
+        seconds.append(time.perf_counter() - started)
+
+    benchmark.pedantic(candidate, setup=time_baseline, rounds=rounds)
+    ratio = benchmark.stats["min"] / min(seconds)
+    benchmark.extra_info.update(baseline_seconds=min(seconds), ratio=ratio)
+    print(
+        f"\n{benchmark.name}: {benchmark.stats['min']:.2f} s / {min(seconds):.2f} s = {ratio:.2f}"
+    )
+    return ratio
+
+
+def forest():
+    return RandomForestClassifier(100, random_state=0)
+
+
+def cancer(classifier):
+    X, y = load_breast_cancer(return_X_y=True)
+    model = classifier.fit(X[::2], y[::2])
+    return model, X[1::2], LimeTabularExplainer(X[::2]), X[1::2], model.predict_proba
+
+
+def mixed_table():
+    """Seven numeric and thirteen categorical columns, as in German credit."""
+    X, y = make_classification(1000, 20, n_informative=8, random_state=0)
+    X[:, 7:] = np.digitize(X[:, 7:], [-1, 0, 1])
+    names = {j: np.array(["low", "lowish", "highish", "high"]) for j in range(7, 20)}
+
+    def decode(codes):
+        cells = [names[j][c.astype(int)] if j in names else c for j, c in enumerate(codes.T)]
+        return pd.DataFrame({f"column {j}": column for j, column in enumerate(cells)})
+
+    text = make_column_selector(dtype_exclude="number")
+    encoder = make_column_transformer((OneHotEncoder(), text), remainder="passthrough")
+    model = make_pipeline(encoder, forest()).fit(decode(X[::2]), y[::2])
+    lime = LimeTabularExplainer(X[::2], categorical_features=list(names), categorical_names=names)
+    return model, decode(X[1::2]), lime, X[1::2], lambda codes: model.predict_proba(decode(codes))
+
+
+CASES = {
+    "forest": lambda: cancer(forest()),
+    "linear": lambda: cancer(make_pipeline(StandardScaler(), LogisticRegression())),
+    "mixed": mixed_table,
+}
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_an_audit_costs_at_most_one_and_a_half_times_lime(benchmark, case):
+    model, rows, explainer, codes, predict = CASES[case]()
+
+    def lime_alone():
+        for row in codes[:20]:
+            explainer.explain_instance(row, predict, top_labels=1)
+
+    def audit():
+        audit_tabular(model, rows[20:], rows[:20], explainer=explainer, n_neighbors=100)
+
+    assert ratio_to(benchmark, lime_alone, audit) <= 1.5
+
+
+@pytest.mark.skipif(joblib.cpu_count() < 2, reason="needs two cores")
+def test_two_jobs_are_at_least_1_6_times_as_fast_as_one(benchmark):
+    model, rows, explainer, _, _ = CASES["forest"]()
+    frames = {}
+
+    def audit(n_jobs):
+        report = audit_tabular(
+            model, rows, rows, explainer=explainer, n_jobs=n_jobs, random_state=0
+        )
+        frames[n_jobs] = report.to_frame()
+
+    # One round, so that starting the workers is paid for.
+    ratio = ratio_to(benchmark, lambda: audit(1), lambda: audit(2), rounds=1)
+    pd.testing.assert_frame_equal(frames[1], frames[2], check_exact=True)
+    assert 1 / ratio >= 1.6
+
+
+@pytest.mark.parametrize(
+    ("small", "large"),
+    [((20_000, 10), (200_000, 10)), ((2_000, 20), (2_000, 200))],
+    ids=["reference rows", "instances"],
+)
+def test_ten_times_the_input_costs_about_ten_times_or_less(benchmark, small, large):
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame(rng.normal(size=(large[0], 6)), columns=list("abcdef"))
+    table[list("uvw")] = rng.choice(list("ABCDEFGH"), (len(table), 3))
+
+    def audit(n_rows, n_instances):
+        options = {"explain_kwargs": {"num_samples": 500}, "random_state": 0}
+        audit_tabular(lambda rows: rows["a"], table[:n_rows], table[:n_instances], **options)
+
+    assert ratio_to(benchmark, lambda: audit(*small), lambda: audit(*large), rounds=2) <= 12
