@@ -1,8 +1,14 @@
+import contextlib
+import io
+
 import numpy as np
 import onnx
 import pytest
 from onnx import TensorProto, helper, numpy_helper
 from PIL import Image
+from scipy.spatial.distance import pdist, squareform
+
+from fast_mmd._cli import main
 
 COLORS = {"blue": (40, 40, 200), "green": (40, 200, 40), "red": (200, 40, 40)}
 TOPICS = {
@@ -78,3 +84,30 @@ def posts_folder(tmp_path_factory):
                 words = rng.choice(f"{topic} {COMMON_WORDS}".split(), rng.integers(30, 60))
                 (folder / str(100 + number)).write_bytes(" ".join(words).encode("latin-1"))
     return root
+
+
+@pytest.fixture(scope="session")
+def reproduce():
+    """A function that runs `fast-mmd reproduce`, checks its exit code and returns its words."""
+
+    def run(*arguments, code=0):
+        text = io.StringIO()
+        with contextlib.redirect_stdout(text), contextlib.redirect_stderr(text):
+            assert main(["reproduce", *map(str, arguments)]) == code, text.getvalue()
+        return " ".join(text.getvalue().split())
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def papers_mmd2():
+    """The unbiased MMD² of two equally large samples, with k = exp(-d² / median d²)."""
+
+    def mmd2(x, y):
+        n = len(x)
+        squares = pdist(np.concatenate([x, y]).reshape(2 * n, -1), "sqeuclidean")
+        kernel = squareform(np.exp(-squares / np.median(squares[squares > 0])))
+        within = kernel[:n, :n].sum() + kernel[n:, n:].sum()
+        return within / (n * (n - 1)) - 2 * kernel[:n, n:].mean()
+
+    return mmd2

@@ -60,7 +60,9 @@ def describe(summary: pd.DataFrame, attribution: pd.DataFrame, repeats: int) -> 
     for (data, n), rows in summary.groupby(["data", "n_neighbors"], sort=False):
         lines = [_line(row) for row in rows.itertuples()]
         blocks.append(f"{table(f'{name(data)}, n = {n}', lines)}\n{wrap(_verdict(rows))}")
-    return "\n\n".join([*blocks, _attribution(attribution)])
+    if not attribution.empty:
+        blocks.append(_attribution(attribution))
+    return "\n\n".join(blocks)
 
 
 def _line(row: Any) -> dict[str, str]:
