@@ -48,5 +48,14 @@ pub use parallel::{Threads, Workers};
 pub use permutation::{Permutations, TestResult, mmd_test, mmd_test_precomputed};
 pub use samples::{Pooled, Sample};
 pub use simd::InstructionSet;
-pub use splits::Splits;
 pub use statistic::{mmd2, witness};
+
+/// The stages of a test, so that each can be timed and tested alone.
+pub mod stages {
+    pub use crate::bandwidth::median_of_tiles;
+    pub use crate::block_sums::fixed_point::{Digit, FixedPoint};
+    pub use crate::distance::Distances;
+    pub use crate::kernel::{Gaussian, Kernel};
+    pub use crate::splits::Splits;
+    pub use crate::tile::{Region, sweep};
+}

@@ -90,24 +90,23 @@ impl Rows for DenseRows<'_> {
 
 #[inline(always)]
 fn fill_tile<S: Simd>(simd: S, rows: &[Lanes], columns: &[Lanes], tile: &mut Tile) {
-    let chunks = rows.chunks(COLUMN_CHUNK).zip(columns.chunks(COLUMN_CHUNK));
-    for (index, (rows, columns)) in chunks.enumerate() {
+    *tile = Tile::default();
+    for (rows, columns) in rows.chunks(COLUMN_CHUNK).zip(columns.chunks(COLUMN_CHUNK)) {
         // AVX-512 has 32 registers; the narrower x86 sets have 16.
         if S::f64s::LEN == 8 {
-            add_chunk::<S, 4>(simd, rows, columns, index == 0, tile);
+            add_chunk::<S, 4>(simd, rows, columns, tile);
         } else {
-            add_chunk::<S, 2>(simd, rows, columns, index == 0, tile);
+            add_chunk::<S, 2>(simd, rows, columns, tile);
         }
     }
 }
 
-/// Adds some columns' squared differences to the tile, or with `first` overwrites it.
+/// Adds some columns' squared differences to the tile.
 #[inline(always)]
 fn add_chunk<S: Simd, const VECTORS: usize>(
     simd: S,
     rows: &[Lanes],
     columns: &[Lanes],
-    first: bool,
     tile: &mut Tile,
 ) {
     let len = S::f64s::LEN;
@@ -126,8 +125,7 @@ fn add_chunk<S: Simd, const VECTORS: usize>(
             for (row, sums) in sums.iter().enumerate() {
                 for (vector, &sum) in sums.iter().enumerate() {
                     let cells = &mut tile.0[top + row][left + vector * len..][..len];
-                    let total = if first { sum } else { sum + S::f64s::from_slice(simd, cells) };
-                    total.store_slice(cells);
+                    (sum + S::f64s::from_slice(simd, cells)).store_slice(cells);
                 }
             }
         }

@@ -138,9 +138,8 @@ def _column_order(name: str, frame: Any, first_name: str, wanted: list[Any]) -> 
 def _from_frame(name: str, frame: Any, order: list[int]) -> Any:
     columns = list(frame.columns)
     is_pandas = hasattr(frame, "iloc")
-    if is_pandas and columns and hasattr(frame, "sparse"):
-        if all(dtype.fill_value == 0 for dtype in frame.dtypes):
-            return _from_sparse(name, frame.sparse.to_coo().tocsr()[:, order])
+    if columns and all(getattr(dtype, "fill_value", None) == 0 for dtype in frame.dtypes):
+        return _from_sparse(name, frame.sparse.to_coo().tocsr()[:, order])
     if is_pandas:
         is_numeric = all(dtype.kind in "biuf" for dtype in frame.dtypes)
     else:

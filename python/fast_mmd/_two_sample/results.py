@@ -86,9 +86,8 @@ class MMDTestResult(_Result):
         # Values that differ only by rounding leave no room for bins.
         padding = 0.0 if high - low > 1e-12 * abs(high) else abs(high) / 10 or 0.5
         splits = f"{self.n_permutations:,} {'possible' if self.exact else 'random'} splits"
-        ax.hist(
-            self.null_distribution, 40, (low - padding, high + padding), color=BLUE, label=splits
-        )
+        bins = np.linspace(low - padding, high + padding, 41).tolist()
+        ax.hist(self.null_distribution, bins, color=BLUE, label=splits)
         ax.axvline(self.statistic, color=RED, label=f"Observed (p = {self.pvalue:.3g})")
         ax.set(xlabel="MMD²", ylabel="Splits")
         ax.legend()

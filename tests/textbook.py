@@ -1,0 +1,50 @@
+"""The definitions, written the slow and obvious way, as the tests' independent reference."""
+
+import itertools
+import math
+
+import numpy as np
+from scipy.spatial.distance import cdist, pdist
+
+
+def rows(sample):
+    sample = np.asarray(sample, dtype=float)
+    return sample.reshape(len(sample), -1)
+
+
+def median_bandwidth(*samples):
+    squares = pdist(np.vstack([rows(sample) for sample in samples]), "sqeuclidean")
+    return math.sqrt(np.median(squares[squares > 0])) if squares.any() else 1.0
+
+
+def gaussian(a, b, bandwidth):
+    return np.exp(-cdist(rows(a), rows(b), "sqeuclidean") / (2 * bandwidth**2))
+
+
+def pooled_kernel(x, y, bandwidth=None):
+    pooled = np.vstack([rows(x), rows(y)])
+    return gaussian(pooled, pooled, bandwidth or median_bandwidth(pooled))
+
+
+def mmd2_of_split(kernel, in_x, estimator="unbiased", weights=None):
+    weights = np.ones(len(kernel)) if weights is None else weights
+    products = np.outer(weights, weights)
+    if estimator == "unbiased":
+        np.fill_diagonal(products, 0)
+
+    def mean(a, b):
+        return np.average(kernel[np.ix_(a, b)], weights=products[np.ix_(a, b)])
+
+    return mean(in_x, in_x) + mean(~in_x, ~in_x) - 2 * mean(in_x, ~in_x)
+
+
+def mmd2(x, y, bandwidth=None, estimator="unbiased", weights=None):
+    kernel = pooled_kernel(x, y, bandwidth)
+    return mmd2_of_split(kernel, np.arange(len(kernel)) < len(x), estimator, weights)
+
+
+def exact_null(kernel, n_x, estimator="unbiased"):
+    """The statistic of every split, the observed one first."""
+    positions = np.arange(len(kernel))
+    splits = itertools.combinations(positions, n_x)
+    return np.array([mmd2_of_split(kernel, np.isin(positions, s), estimator) for s in splits])
