@@ -1,0 +1,63 @@
+# Needs Python 3.11 or later and Rust 1.89 or later. Everything else is installed into .venv.
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(abspath $(VENV))/bin
+export PATH := $(BIN):$(PATH)
+export VIRTUAL_ENV := $(abspath $(VENV))
+
+ENGINE := Cargo.toml Cargo.lock $(shell find src -name '*.rs')
+
+.PHONY: audit test lint format package bench bench-stages bench-scaling bench-peers calibration
+
+audit: $(VENV)/.product ## Audit LIME's explanations of a forest on real data
+	$(BIN)/fast-mmd audit
+
+test: $(VENV)/.tools ## Run all tests
+	cargo test --locked
+	$(BIN)/pytest $(ARGS)
+
+lint: $(VENV)/.tools
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/python -m mypy.stubtest --mypy-config-file pyproject.toml fast_mmd._core
+	cargo fmt --check
+	cargo clippy --all-targets -- -D warnings
+	cargo clippy --features python -- -D warnings
+
+format: $(VENV)/.tools
+	$(BIN)/ruff check --fix-only
+	$(BIN)/ruff format
+	cargo fmt
+
+package: $(VENV)/.product ## Build the wheel and the sdist into dist/
+	rm -rf dist
+	$(BIN)/maturin build --release --locked --out dist
+	$(BIN)/maturin sdist --out dist
+
+bench: $(VENV)/.tools ## Ratios beside the NumPy baseline and beside lime
+	$(BIN)/pytest benches --benchmark-quiet $(ARGS)
+
+bench-stages:
+	cargo bench --bench engine
+
+bench-scaling: $(VENV)/.product
+	$(BIN)/python benches/scaling.py docs/images/scaling.png
+
+bench-peers: $(VENV)/.product
+	$(BIN)/python benches/peers/run.py $(ARGS)
+
+calibration: $(VENV)/.product
+	$(BIN)/python benches/calibration.py docs/images/power.png
+
+$(BIN)/maturin:
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/python -m pip install --quiet uv maturin
+
+$(VENV)/.product: pyproject.toml $(ENGINE) | $(BIN)/maturin
+	$(BIN)/maturin develop --release --locked --uv
+	touch $@
+
+$(VENV)/.tools: $(VENV)/.product
+	$(BIN)/uv pip install --quiet -r pyproject.toml --all-extras --group test --group lint
+	touch $@
