@@ -22,6 +22,7 @@ def test_findings_count_the_faithful_name_the_worst_and_precede_the_papers_table
         ({"shift_ratio": 3, "distance_ratio": 2.5}, "stray 2.5 times as far"),
         ({"shift_ratio": 8, "distance_ratio": 0.6}, "huddle around the row, at 60%"),
         ({"weighted_shift_ratio": 0.3}, "With the explainer's weights it is 0.3"),
+        ({"shift_ratio": None}, "lie 1.5 times as far from the row as real neighbors"),
         ({"rmse_constant": 0}, "the model is flat"),
     ],
 )

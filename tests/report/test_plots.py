@@ -25,6 +25,14 @@ def test_plots_draw_on_the_given_axes_and_open_no_figure():
     assert plt.get_fignums() == []
 
 
+@pytest.mark.parametrize("layout", [None, "constrained"])
+def test_the_legend_stays_on_the_users_figure(layout):
+    figure, ax = plt.subplots(layout=layout)
+    AUDIT.plot(ax)
+    figure.canvas.draw()
+    assert ax.get_legend().get_window_extent().y0 >= 0
+
+
 def test_the_default_plot_sets_each_error_against_the_constants():
     assert points(AUDIT.plot()) == {
         "beats the constant (1)": [[0.25, 0.1]],
@@ -48,6 +56,11 @@ def test_several_explainers_get_a_row_each_unless_one_is_chosen():
 def test_without_fidelity_the_default_plot_is_the_shift():
     audit = report([instance(0, rmse_real=None, shift_ratio=30)], kind="image")
     np.testing.assert_array_equal(points(audit.plot())["median"], [[30, 0], [2, 1]])
+
+
+def test_without_any_ratio_the_default_plot_is_the_papers_statistics():
+    audit = report([instance(0, rmse_real=None, shift_ratio=None)], kind="image")
+    assert points(audit.plot()) == {"one or none rejects (1)": [[0.2, 0.1]], "both reject (0)": []}
 
 
 def test_an_instance_is_drawn_among_its_neighbors_against_the_model_and_as_terms():

@@ -66,7 +66,7 @@ def _parser() -> argparse.ArgumentParser:
 def _describe(error: Exception) -> str:
     if isinstance(error, MemoryError):
         detail = f" ({error})" if str(error) else ""
-        return f"not enough memory{detail}. Use fewer rows or columns, or allow more memory."
+        return f"not enough memory{detail}. Use less data, or raise the limit."
     if isinstance(error, OSError) and error.filename and error.strerror:
         return f"{str(error.filename)!r}: {error.strerror}"
     return str(error)

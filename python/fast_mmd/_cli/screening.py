@@ -22,7 +22,9 @@ _SWAMPING_SPREAD = 10
 
 def screen_columns(table: pd.DataFrame, categorical: Collection[Hashable]) -> None:
     """Warn of columns that look like identifiers, and refuse one with too many categories."""
-    for name, column in table.items():
+    floats = table.select_dtypes(float).drop(columns=list(categorical), errors="ignore")
+    measurements = floats.columns[(floats % 1 > 0).any()]
+    for name, column in table.drop(columns=measurements).items():
         values, drop = column.dropna(), flag("--drop", name)
         if name in categorical or values.dtype.kind not in "iuf":
             from .._domains.schema import MAX_CATEGORIES  # Slow, and numbers do without it.

@@ -47,8 +47,8 @@ def read_pair(first: Path, second: Path, options: TableOptions, *, drop_missing:
     for source in (a, b):
         with blaming(source.path):
             tables.append(convert(replace(source, cells=source.cells[names]), options, declared))
-    text_in = [set(table.select_dtypes(exclude=["number", bool])) for table in tables]
-    categorical = [name for name in names if name in declared or name in text_in[0] | text_in[1]]
+    text = {name for table in tables for name in table.select_dtypes(exclude=["number", bool])}
+    categorical = [name for name in names if name in declared or name in text]
     for name in categorical:
         if name not in declared:
             _check_same_kind(name, (first, second), tables)
@@ -56,14 +56,8 @@ def read_pair(first: Path, second: Path, options: TableOptions, *, drop_missing:
         _complete(table, categorical, path, drop_missing)
         for table, path in zip(tables, (first, second), strict=True)
     ]
-    for table in tables:
-        for name in categorical:
-            table[name] = (
-                table[name].astype(object).map(_spelled, na_action="ignore").astype(object)
-            )
-    numeric = dict.fromkeys(set(names) - set(categorical), float)
-    pooled = pd.concat([table.astype(numeric) for table in tables], ignore_index=True)
-    return Pair(pooled, len(tables[0]), categorical)
+    pooled = pd.concat([_uniform(table, categorical) for table in tables], ignore_index=True)
+    return Pair(pooled[names], len(tables[0]), categorical)
 
 
 def _named_alike(a: Source, b: Source, options: TableOptions) -> tuple[Source, Source]:
@@ -124,6 +118,12 @@ def _complete(
     if len(table) < 2:
         raise ValueError(f"{path}: the test needs two complete rows, and it has {len(table)}")
     return table
+
+
+def _uniform(table: pd.DataFrame, categorical: list[Hashable]) -> pd.DataFrame:
+    """Return numbers as floats and categories as text, whatever types this file gave them."""
+    words = table[categorical].astype(object).map(_spelled, na_action="ignore").astype(object)
+    return pd.concat([table.drop(columns=categorical).astype(float), words], axis="columns")
 
 
 def _spelled(value: object) -> str:

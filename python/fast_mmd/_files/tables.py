@@ -7,6 +7,7 @@ from collections.abc import Collection, Hashable
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 from .atomic import PathLike
@@ -60,14 +61,19 @@ def convert(
         zip(written.index, written.to_numpy(), strict=True), point_is_usual=source.point_is_usual
     )
     converter = Converter(decimal, options, source.typed)
-    return pd.DataFrame(
-        {
-            name: column.astype(object).where(column.notna(), "").map(str)
-            if name == text
-            else converter.convert(column, categorical=name in categorical)
-            for name, column in cells.items()
-        }
-    )
+    # Embeddings are stored with thousands of columns, which would be slow to take one by one.
+    floats = cells.select_dtypes([np.float32, np.float64]).drop(columns=[text], errors="ignore")
+    values = floats.to_numpy(float, na_value=np.nan)
+    is_final = np.isfinite(values).all(axis=0) & (values != np.trunc(values)).any(axis=0)
+    is_final &= not options.missing
+    final = pd.DataFrame(values[:, is_final], cells.index, floats.columns[is_final])
+    converted = {
+        name: column.astype(object).where(column.notna(), "").map(str)
+        if name == text
+        else converter.convert(column, categorical=name in categorical)
+        for name, column in cells.drop(columns=final.columns).items()
+    }
+    return pd.concat([final, pd.DataFrame(converted, cells.index)], axis="columns")[cells.columns]
 
 
 def _without_empty_columns(table: pd.DataFrame, needed: list[str], path: Path) -> pd.DataFrame:

@@ -26,6 +26,7 @@ def kinds(view: View) -> list[str]:
         "fidelity": view.results["rmse_real"].notna().any(),
         "shift": view.results["shift_ratio"].notna().any(),
         "columns": not view.features.empty,
+        "tests": view.results["data_shift"].notna().any(),
     }
     return [kind for kind, available in has_data.items() if available]
 
@@ -45,13 +46,7 @@ def fidelity(ax: Axes, view: View, explainers: Sequence[str], n: int) -> None:
 
     rows = results[0].dropna(subset=["rmse_real", "rmse_constant"])
     better = rows["rmse_real"] < rows["rmse_constant"]
-    for part, label, color, marker in (
-        (rows[better], "beats the constant", BLUE, "o"),
-        (rows[~better], "does not", RED, "^"),
-    ):
-        label = f"{label} ({len(part):,})"
-        style = {"color": color, "marker": marker, "label": label, **_dots(len(rows))}
-        ax.scatter(part["rmse_constant"], part["rmse_real"], **style)
+    _two_groups(ax, rows[["rmse_constant", "rmse_real"]], better, "beats the constant", "does not")
     top = rows[["rmse_real", "rmse_constant"]].to_numpy().max(initial=0) or 1
     ax.axline((0, 0), (top, top), color=GRAY, linestyle="--", linewidth=1)
     ax.set(
@@ -100,17 +95,35 @@ def columns(ax: Axes, view: View, explainers: Sequence[str], n: int) -> None:
     legend_below(ax)
 
 
+def tests(ax: Axes, view: View, explainers: Sequence[str], n: int) -> None:
+    """Draw the paper's two statistics for each of the first explainer's instances."""
+    rows = view.select(view.results, explainers[0], n).dropna(subset=["data_shift", "label_shift"])
+    rejected = rows[["data_shift_pvalue", "label_shift_pvalue"]] <= view.record.settings.alpha
+    both = rejected.all(axis="columns")
+    _two_groups(
+        ax, rows[["data_shift", "label_shift"]], ~both, "one or none rejects", "both reject"
+    )
+    ax.axhline(0, color=GRAY, linewidth=1)
+    ax.axvline(0, color=GRAY, linewidth=1)
+    ax.set(title="The paper's tests", xlabel="Data shift (MMD²)", ylabel="Label shift (MMD²)")
+    legend_below(ax)
+
+
 PLOTS: dict[str, Callable[[Axes, View, Sequence[str], int], None]] = {
     "fidelity": fidelity,
     "shift": shift,
     "columns": columns,
+    "tests": tests,
 }
 
 
 def legend_below(ax: Axes) -> None:
-    """Put the legend under the axes, where it can hide no point."""
+    """Put the legend under the axes, where it hides no point, if the layout can make room."""
     from matplotlib.transforms import ScaledTranslation
 
+    if ax.figure.figure.get_layout_engine() is None:  # The second step leaves a subfigure.
+        ax.legend(fontsize="small")
+        return
     below_label = ScaledTranslation(0, -0.45, ax.figure.dpi_scale_trans)
     ax.legend(
         loc="upper center",
@@ -122,6 +135,14 @@ def legend_below(ax: Axes) -> None:
         columnspacing=1,
         handletextpad=0.4,
     )
+
+
+def _two_groups(ax: Axes, points: pd.DataFrame, good: pd.Series, *labels: str) -> None:
+    """Scatter the two columns of `points`, with a label for the good rows and one for the rest."""
+    groups = zip((points[good], points[~good]), labels, (BLUE, RED), "o^", strict=True)
+    for part, label, color, marker in groups:
+        style = {"color": color, "marker": marker, **_dots(len(points))}
+        ax.scatter(*part.to_numpy().T, label=f"{label} ({len(part):,})", **style)
 
 
 def _strips(ax: Axes, labels: Sequence[str], strips: Sequence[pd.Series]) -> None:

@@ -135,7 +135,7 @@ def _fidelity(view: View, explainer: str) -> Iterator[Finding]:
 def _worst(view: View, explainer: str) -> Iterator[Finding]:
     figure, worst = view.worst(explainer, _MAX_NAMED)
     if len(worst) > 1:
-        what = "error" if figure == "rmse_real" else "shift ratio"
+        what = "error" if figure == "rmse_real" else figure.replace("_", " ")
         named = series(f"{name(each.key)} ({number(value, 2)})" for each, value in worst)
         yield Finding(f"The worst instances by {what} are {named}.")
 
@@ -143,6 +143,11 @@ def _worst(view: View, explainer: str) -> Iterator[Finding]:
 def _shift(view: View, explainer: str) -> Iterator[Finding]:
     rows = view.select(view.results, explainer)
     if rows["shift_ratio"].isna().all():
+        if rows["distance_ratio"].notna().any():
+            times = number(rows["distance_ratio"].median(), 2)
+            yield Finding(
+                f"{_SAMPLES} lie {times} times as far from the {view.noun} as real neighbors."
+            )
         return
     ratio, distance = rows["shift_ratio"].median(), rows["distance_ratio"].median()
     evidence = (

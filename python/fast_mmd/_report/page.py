@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from jinja2 import Environment
 
 _WORST_SHOWN = 3
+_FIGURES_SHOWN = 3
 _PAGE_ROWS = 25
 _FIGURE_INCHES = (4.3, 3.7)
 _CAPTIONS = {
@@ -29,6 +30,8 @@ _CAPTIONS = {
     "shift": "How much each instance's samples differ from its real neighbors, as a multiple of "
     "how much random real data does.",
     "columns": "The columns in which samples differ most from real neighbors.",
+    "tests": "How much each instance's samples differ from its real neighbors, in the inputs and "
+    "in the model's outputs.",
     "samples": "The instance, its real neighbors and the explainer's samples.",
     "fit": "A faithful explanation would put every point on the diagonal.",
     "terms": "What the explanation says.",
@@ -52,7 +55,7 @@ def render_page(view: View) -> str:
     context = _summary(view) | {
         "figures": [
             _figure(kind, audit_plots.PLOTS[kind], view, view.explainers, view.n)
-            for kind in audit_plots.kinds(view)
+            for kind in audit_plots.kinds(view)[:_FIGURES_SHOWN]
         ],
         "worst": [(instance, _instance_figures(instance)) for instance in worst],
         "correlations": tables.correlations(view),

@@ -126,7 +126,7 @@ class AuditReport:
         self,
         ax: Axes | None = None,
         *,
-        kind: Literal["fidelity", "shift", "columns"] | None = None,
+        kind: Literal["fidelity", "shift", "columns", "tests"] | None = None,
         explainer: str | None = None,
         n_neighbors: int | None = None,
     ) -> Axes:
@@ -136,11 +136,13 @@ class AuditReport:
         ----------
         ax : matplotlib Axes, optional
             Where to draw. By default, a new figure.
-        kind : {"fidelity", "shift", "columns"}, optional
-            The error on real neighbors beside a constant's, the shift ratios, or the most shifted
-            columns of a table. By default, the first of these that the audit has figures for.
+        kind : {"fidelity", "shift", "columns", "tests"}, optional
+            The error on real neighbors beside a constant's, the shift ratios, the most shifted
+            columns of a table, or the paper's two statistics. By default, the first of these that
+            the audit has figures for.
         explainer : str, optional
-            Show only this explainer. By default all are compared, but "columns" shows the first.
+            Show only this explainer. By default the first two kinds compare all explainers, and
+            the others show the first.
         n_neighbors : int, optional
             One of the audit's neighborhood sizes. By default, the largest.
 

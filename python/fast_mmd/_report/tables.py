@@ -9,7 +9,7 @@ from typing import Any
 import pandas as pd
 
 from . import frames
-from .view import View
+from .view import RANKINGS, View
 from .wording import UNDEFINED, aligned, name, number, percent
 
 
@@ -68,7 +68,7 @@ def correlations(view: View) -> Table:
 
 def instances(view: View) -> Table:
     """Return every result, the largest error on real neighbors first."""
-    results = view.results.sort_values(["rmse_real", "shift_ratio"], ascending=False)
+    results = view.results.sort_values(list(RANKINGS), ascending=False)
     several_n = len(view.record.settings.n_neighbors) > 1
     return _table(
         results,

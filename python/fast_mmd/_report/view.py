@@ -12,6 +12,8 @@ from . import frames
 from .records import AuditRecord, InstanceRecord, Key
 
 _NOUNS = {"tabular": "row", "text": "document", "image": "image"}
+#: The figures that say which instances are worst; the first that is defined counts.
+RANKINGS = ("rmse_real", "shift_ratio", "data_shift")
 
 
 class View:
@@ -70,7 +72,7 @@ class View:
     def worst(self, explainer: str, limit: int) -> tuple[str, list[tuple[InstanceRecord, float]]]:
         """Return the figure that ranks instances, and those with the largest, with their value."""
         rows = self.select(self.results, explainer).reset_index(drop=True)
-        figure = "rmse_real" if rows["rmse_real"].notna().any() else "shift_ratio"
+        figure = next((each for each in RANKINGS if rows[each].notna().any()), RANKINGS[0])
         values = rows[figure].dropna().nlargest(limit)
         instances = self.instances(explainer)
         return figure, [
