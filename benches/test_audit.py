@@ -91,11 +91,11 @@ def test_an_audit_costs_at_most_one_and_a_half_times_lime(benchmark, case):
 @pytest.mark.skipif(joblib.cpu_count() < 2, reason="needs two cores")
 def test_two_jobs_are_at_least_1_6_times_as_fast_as_one(benchmark):
     model, rows, explainer, _, _ = CASES["forest"]()
-    frames = {}
+    instances, frames = np.tile(rows, (2, 1)), {}
 
     def audit(n_jobs):
         report = audit_tabular(
-            model, rows, rows, explainer=explainer, n_jobs=n_jobs, random_state=0
+            model, rows, instances, explainer=explainer, n_jobs=n_jobs, random_state=0
         )
         frames[n_jobs] = report.to_frame()
 

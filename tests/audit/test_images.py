@@ -127,6 +127,13 @@ def test_an_unreadable_file_is_named(tmp_path, n_bytes, position):
         audit(paths[1:], paths[0])
 
 
+def test_a_pillow_image_whose_file_is_cut_short_is_named(tmp_path):
+    (path,) = saved(IMAGES[:1], tmp_path)
+    path.write_bytes(path.read_bytes()[:300])
+    with Image.open(path) as image, pytest.raises(ValueError, match=r"read the image .*0\.png"):
+        audit([*IMAGES, image], IMAGES[0])
+
+
 @pytest.mark.parametrize(
     ("arguments", "error", "message"),
     [

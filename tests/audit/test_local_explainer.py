@@ -105,6 +105,14 @@ def test_a_constant_model_has_no_weights(surrogate):
     np.testing.assert_allclose(explanation.predict(NUMBERS), 1)
 
 
+@pytest.mark.parametrize(("offset", "scale"), [(1e9, 1), (0, 1e-12)])
+def test_a_tree_does_not_depend_on_the_units_of_the_output(offset, scale):
+    explainer = LocalExplainer(NUMBERS, surrogate="tree", random_state=0)
+    expected = explainer.explain(lambda rows: rows[:, 0], NUMBERS[0])
+    found = explainer.explain(lambda rows: offset + scale * rows[:, 0], NUMBERS[0])
+    assert found.rule == expected.rule
+
+
 def test_a_classifier_is_explained_for_its_predicted_or_a_chosen_class(loan_model, loans):
     explainer, x = LocalExplainer(loans, random_state=0), loans[:1]
     good, bad = (explainer.explain(loan_model, x, label=label) for label in ("good", "bad"))
@@ -114,8 +122,9 @@ def test_a_classifier_is_explained_for_its_predicted_or_a_chosen_class(loan_mode
     assert "class 'good'" in repr(good)
 
 
-def test_explainers_and_explanations_can_be_pickled(loans):
-    explainer = LocalExplainer(loans, random_state=0)
+@pytest.mark.parametrize("sampler", SAMPLERS)
+def test_explainers_and_explanations_can_be_pickled(loans, sampler):
+    explainer = LocalExplainer(loans, sampler=sampler, random_state=0)
     explanation = pickle.loads(pickle.dumps(explainer.explain(price, loans[:1])))
     again = pickle.loads(pickle.dumps(explainer)).explain(price, loans[:1])
     np.testing.assert_array_equal(explanation.predict(loans), again.predict(loans))

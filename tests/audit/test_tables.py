@@ -254,6 +254,7 @@ def lime_on(rows, **settings):
         ({"reference": FRAME.assign(b=1j)}, TypeError, "complex"),
         ({"reference": FRAME[["a", "a"]]}, ValueError, "more than one column called 'a'"),
         ({"reference": sparse.csr_array(NUMBERS)}, TypeError, "reference is sparse"),
+        ({"reference": NUMBERS[:, 0]}, ValueError, "reference is a single row"),
         ({"reference": "data.csv"}, ValueError, "must be a DataFrame or an array"),
         ({"model": "forest"}, TypeError, "model must be a fitted estimator"),
         ({"model": LinearRegression}, TypeError, "not the class"),

@@ -127,6 +127,8 @@ def audit_tabular(
     declared = [names[j] for j in find_columns(categorical, names)]
     declared += categorical_columns(explainers.values(), names)
     domain, rows = TabularDomain.fit(reference, "reference", declared)
+    if len(rows) == 1:
+        raise ValueError("reference is a single row: if it is a column, give it the shape (n, 1)")
     setup = Setup.check(model, domain, rows, instances, explainers, options)
     return _report(setup, Checkpoint(checkpoint, random_state))
 

@@ -61,23 +61,29 @@ class ImageDomain:
 
 def load_rgb(source: Any) -> np.ndarray:
     """Return an image as (height, width, 3), with gray repeated and any alpha channel dropped."""
-    if isinstance(source, (str, os.PathLike)):
-        try:
+    try:
+        if isinstance(source, (str, os.PathLike)):
             with Image.open(source) as image:
-                return load_rgb(image)
-        except (OSError, SyntaxError, ValueError, Image.DecompressionBombError) as error:
-            raise _unreadable(source, error) from error
-    if isinstance(source, Image.Image) and not source.mode.startswith(("I", "F")):
-        # A palette with transparency only converts by way of RGBA. Wider grays would be clipped.
-        source = source.convert("RGBA" if source.mode == "P" else "RGB")
-    pixels = np.atleast_3d(np.asarray(source))
+                pixels = _decode(image)
+        else:
+            pixels = _decode(source) if isinstance(source, Image.Image) else source
+    except (OSError, SyntaxError, ValueError, Image.DecompressionBombError) as error:
+        raise _unreadable(getattr(source, "filename", source), error) from error
+    pixels = np.atleast_3d(pixels)
     if pixels.dtype == bool:
         pixels = pixels * np.uint8(255)
     return pixels[..., :3] if pixels.shape[2] >= 3 else np.repeat(pixels[..., :1], 3, axis=2)
 
 
-def _unreadable(path: Any, error: Exception) -> ValueError:
-    return ValueError(f"cannot read the image {os.fspath(path)}: {error}. Leave it out or fix it.")
+def _decode(image: Image.Image) -> np.ndarray:
+    if image.mode.startswith(("I", "F")):  # Converting grays of over 8 bits would clip them.
+        return np.asarray(image)
+    # A palette with transparency only converts by way of RGBA.
+    return np.asarray(image.convert("RGBA" if image.mode == "P" else "RGB"))
+
+
+def _unreadable(path: object, error: Exception) -> ValueError:
+    return ValueError(f"cannot read the image {path}: {error}. Leave it out or fix it.")
 
 
 def _is_one_image(data: Any) -> bool:

@@ -47,7 +47,8 @@ class TabularDomain:
         median = np.nanmedian(np.where(missing.all(axis=0), 0, numbers), axis=0)
         numbers = np.where(missing, median, numbers)
         # The standard deviation of equal values can be rounding noise rather than 0.
-        scale = np.where(np.ptp(numbers, axis=0) > 0, numbers.std(axis=0), 1.0)
+        scale = numbers.std(axis=0)
+        scale[(np.ptp(numbers, axis=0) == 0) | (scale == 0)] = 1
         return cls(schema, median, numbers.mean(axis=0), scale), rows
 
     def collect(self, data: Any, name: str) -> pd.DataFrame:

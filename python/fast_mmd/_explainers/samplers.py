@@ -76,7 +76,11 @@ class LimeSampler:
     """The samples and weights of lime's default explainer."""
 
     def __init__(self, domain: TabularDomain, rows: pd.DataFrame, n_neighbors: int) -> None:
+        self._arguments = domain, rows, n_neighbors
         self._lime = TabularLime.build(DefaultLime(rows), {}, domain)
+
+    def __reduce__(self) -> tuple[type, tuple[object, ...]]:
+        return type(self), self._arguments  # lime's explainer holds closures, which pickle refuses.
 
     def n_available(self, n_wanted: int) -> int:
         return n_wanted

@@ -47,29 +47,39 @@ class WeightedSamples:
 
 @dataclass(frozen=True, eq=False)
 class _Fit:
-    """A regressor on the embedding's columns at `dimensions`."""
+    """A regressor on the embedding's columns at `dimensions`, in units of `scale` from `offset`.
+
+    scikit-learn's trees cannot split targets whose spread is tiny, or tiny beside their mean.
+    """
 
     domain: TabularDomain
     regressor: Any
     dimensions: np.ndarray
+    offset: float
+    scale: float
 
     @classmethod
     def on(cls, columns: Any, regressor: Any, samples: WeightedSamples) -> _Fit:
         dimensions = np.flatnonzero(np.isin(samples.domain.embedded_columns, columns))
-        regressor.fit(samples.embedding[:, dimensions], samples.targets, samples.weights)
-        return cls(samples.domain, regressor, dimensions)
+        offset, scale = samples.targets[0], np.ptp(samples.targets) or 1.0
+        targets = (samples.targets - offset) / scale
+        regressor.fit(samples.embedding[:, dimensions], targets, samples.weights)
+        return cls(samples.domain, regressor, dimensions, offset, scale)
 
     @property
     def columns(self) -> np.ndarray:
         return self.domain.embedded_columns[self.dimensions]
 
     def __call__(self, rows: pd.DataFrame) -> np.ndarray:
-        return self.regressor.predict(self.domain.embed(rows)[:, self.dimensions])
+        return self._predict(self.domain.embed(rows))
+
+    def _predict(self, embedding: Matrix) -> np.ndarray:
+        return self.offset + self.scale * self.regressor.predict(embedding[:, self.dimensions])
 
     def explanation(
         self, samples: WeightedSamples, terms: list[Term], rule: str | None = None
     ) -> Explanation:
-        fitted = self.regressor.predict(samples.embedding[:, self.dimensions])
+        fitted = self._predict(samples.embedding)
         score = float(r2_score(samples.targets, fitted, sample_weight=samples.weights))
         terms = sorted(terms, key=lambda term: -abs(term.weight))
         return Explanation(samples.weights, fitted, score, tuple(terms), self, rule=rule)
@@ -89,7 +99,7 @@ def fit_ridge(samples: WeightedSamples, num_features: int) -> Explanation:
 
 def _contributions(fit: _Fit, samples: WeightedSamples) -> dict[int, np.ndarray]:
     """Return what each of the table's columns adds to the prediction for each sample."""
-    columns, coefficients = fit.columns, fit.regressor.coef_
+    columns, coefficients = fit.columns, fit.scale * fit.regressor.coef_
     return {
         int(j): samples.embedding[:, fit.dimensions[columns == j]] @ coefficients[columns == j]
         for j in np.unique(columns)
@@ -129,7 +139,7 @@ def fit_tree(samples: WeightedSamples, num_features: int) -> Explanation:
             dimension,
             nodes.threshold[parent],
             above=child == nodes.children_right[parent],
-            change=float(nodes.value[child, 0, 0] - nodes.value[parent, 0, 0]),
+            change=float(fit.scale * (nodes.value[child, 0, 0] - nodes.value[parent, 0, 0])),
         )
         splits.setdefault(int(samples.domain.embedded_columns[dimension]), []).append(split)
     terms = [
