@@ -1,3 +1,4 @@
+import socket
 from pathlib import Path
 
 import joblib
@@ -203,6 +204,8 @@ def test_an_identifier_gets_a_warning(audit):
     [
         (LOANS, "", "name the column to predict with --target"),
         (LOANS, "--target riks", "no column 'riks'. Did you mean 'risk'?"),
+        (LOANS, "--target risk --drop RISK", "--drop names the --target"),
+        (LOANS.assign(note="?"), "--target risk --text note", "could not be fitted"),
         (LOANS, "--target risk --n 500", "--n is 500"),
         (LOANS, "--target risk --text home --compare", "--compare is for tables"),
         (LOANS, "--target risk --text risk", "must be different columns"),
@@ -232,6 +235,16 @@ def test_a_cluster_gives_the_serial_numbers(audit):
         remote = audit(LOANS, "--target", "risk", "--scheduler", cluster.scheduler_address)
         assert cluster.scheduler.n_tasks > 0
     assert (remote.code, remote.out) == (0, serial.out)
+
+
+def test_a_scheduler_that_does_not_answer_is_named(audit, monkeypatch):
+    monkeypatch.setattr("fast_mmd._cli.options._CONNECT_SECONDS", 0.2)
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        address = f"tcp://127.0.0.1:{deaf.getsockname()[1]}"
+        outcome = audit(LOANS, "--target", "risk", "--scheduler", address)
+    assert outcome.code == 2
+    assert f"no Dask scheduler answers at '{address}'" in outcome.err
 
 
 def test_on_german_credit_it_finds_the_columns_that_lime_samples_wrongly(run, real_data):

@@ -11,7 +11,7 @@ from itertools import count
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from .._files.names import flag
+from .._files.names import flag, named_among
 from .._files.output import prepare_folder, write_csv
 from .._style import wrap
 from . import options
@@ -103,6 +103,8 @@ def _check_options(args: argparse.Namespace) -> None:
                 raise ValueError(f"--{option} needs a DATA file")
     elif args.target is None and args.model is None:
         raise ValueError("name the column to predict with --target, or give your --model")
+    if args.target is not None and named_among([args.target], args.drop):
+        raise ValueError("--drop names the --target, which is kept from the model anyway")
     if args.text is not None and args.compare:
         raise ValueError("--compare is for tables, so it cannot be used with --text")
 

@@ -16,7 +16,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
 
 from .._files.names import quoted
-from .._report.wording import name, number, percent
+from .._report.wording import column, number, percent
 
 _MIN_ROWS = 16
 _MAX_CLASSES = 100
@@ -60,14 +60,16 @@ def fit(
     else:
         seed = int(generator.integers(2**32))
         model, kind = _forest(rows, categorical, classify, seed), "a random forest"
-    model.fit(rows.iloc[fitted], target.iloc[fitted])
-
     scored = generator.permutation(held_out)[:_MAX_SCORED_ROWS]
-    score = model.score(rows.iloc[scored], target.iloc[scored])
+    try:
+        model.fit(rows.iloc[fitted], target.iloc[fitted])
+        score = model.score(rows.iloc[scored], target.iloc[scored])
+    except ValueError as error:
+        raise ValueError(f"{kind} could not be fitted, so give your --model: {error}") from error
     return StandIn(
         model,
         rows.iloc[held_out],
-        f"{kind} that predicts {name(target.name)} from {len(fitted):,} rows",
+        f"{kind} that predicts {column(target.name)} from {len(fitted):,} rows",
         f"accuracy is {percent(score)}" if classify else f"R² is {number(score, 2)}",
     )
 
@@ -92,8 +94,8 @@ def _check_target(target: pd.Series, classify: bool) -> None:
 def _forest(rows: pd.DataFrame, categorical: list[Hashable], classify: bool, seed: int) -> Any:
     places = [
         place
-        for place, (column, dtype) in enumerate(rows.dtypes.items())
-        if column in categorical or dtype.kind not in "iuf"
+        for place, (name, dtype) in enumerate(rows.dtypes.items())
+        if name in categorical or dtype.kind not in "iuf"
     ]
     one_hot = OneHotEncoder(
         handle_unknown="ignore", max_categories=_MAX_ENCODED_CATEGORIES, sparse_output=False
