@@ -106,6 +106,18 @@ impl<'a> Workers<'a> {
         self.planned.store(planned, Relaxed);
     }
 
+    /// Announces work that [`Self::expect`] could not foresee.
+    pub(crate) fn expect_more(&self, cost: f64) {
+        self.planned.fetch_add(cost as u64, Relaxed);
+    }
+
+    fn share_done(&self) -> f64 {
+        match self.planned.load(Relaxed) {
+            0 => 0.0,
+            planned => (self.done.load(Relaxed) as f64 / planned as f64).min(1.0),
+        }
+    }
+
     /// Records finished work, and fails once the computation is cancelled.
     #[inline]
     pub(crate) fn tick(&self, cost: f64) -> Result<()> {
@@ -126,8 +138,7 @@ impl<'a> Workers<'a> {
             && let Ok(mut last) = self.last_watched.lock()
             && last.elapsed() >= WATCH_INTERVAL
         {
-            let share = self.done.load(Relaxed) as f64 / self.planned.load(Relaxed).max(1) as f64;
-            if !watch(share.min(1.0)) {
+            if !watch(self.share_done()) {
                 self.cancelled.store(true, Relaxed);
             }
             *last = Instant::now();

@@ -159,21 +159,25 @@ impl Tally {
         let len = S::f64s::LEN;
         let mut smallest = S::f64s::splat(simd, self.smallest);
         let mut largest = S::f64s::splat(simd, self.largest);
-        let (mut positive, mut from_low, mut n_found) = (0, 0, 0);
-        let found = self.found.as_mut_slice();
+        let mut positive = S::i64s::splat(simd, 0);
+        let mut from_low = positive;
+        let (found, mut n_found) = (self.found.as_mut_slice(), 0);
         for values in tile.0.as_flattened().chunks_exact(len) {
             let values = S::f64s::from_slice(simd, values);
             let (is_positive, is_from_low) = (values.simd_gt(0.0), values.simd_ge(low));
-            positive += is_positive.to_bitmask().count_ones();
-            from_low += is_from_low.to_bitmask().count_ones();
+            positive -= is_positive.to_vector();
+            from_low -= is_from_low.to_vector();
             smallest = is_positive.select(smallest.min(values), smallest);
             largest = largest.max(values);
             let is_within = is_from_low & values.simd_le(high);
-            values.compress(is_within).store_slice(&mut found[n_found..n_found + len]);
-            n_found += is_within.to_bitmask().count_ones() as usize;
+            // Short vectors rarely hold a find, and may lack an instruction to compress them.
+            if len > 2 || is_within.any_true() {
+                values.compress(is_within).store_slice(&mut found[n_found..n_found + len]);
+                n_found += is_within.to_bitmask().count_ones() as usize;
+            }
         }
-        self.positive += u64::from(positive);
-        self.from_low += u64::from(from_low);
+        self.positive += positive.reduce_sum() as u64;
+        self.from_low += from_low.reduce_sum() as u64;
         self.smallest = smallest.reduce_min();
         self.largest = largest.reduce_max();
         self.sort_out(n_found);

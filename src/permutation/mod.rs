@@ -4,8 +4,8 @@ mod null;
 
 pub use null::{Null, mean_and_deviation, share_at_least};
 
-use crate::block_sums::Estimator;
 use crate::block_sums::weighted::Weights;
+use crate::block_sums::{Estimator, fixed_point};
 use crate::error::{Result, refuse};
 use crate::geometry::{Bandwidth, Geometry, Passes};
 use crate::kernel::Precomputed;
@@ -13,8 +13,7 @@ use crate::memory;
 use crate::parallel::Workers;
 use crate::samples::{Pooled, Sample};
 use crate::splits::Splits;
-use crate::tile::{self, Tiled};
-use null::Evaluator;
+use null::{Evaluator, sweep_cost};
 
 /// Which splits make up the null distribution.
 #[derive(Clone, Copy, Debug)]
@@ -67,7 +66,7 @@ pub fn mmd_test_precomputed(
     let test = Test::new([n_x, n_rows - n_x], estimator, permutations, workers)?;
     let values = test.reserve()?;
     let kernel = Precomputed::new(kernel, estimator == Estimator::Biased, workers)?;
-    workers.expect(tile::n_tiles(n_rows) * (kernel.tile_cost() + test.evaluator.tile_cost()));
+    workers.expect(sweep_cost(&kernel, values.len()));
     let mut null = test.evaluator.over_tiles(&kernel, values)?;
     null.divide_by(kernel.scale);
     if !(null.statistic.is_finite() && null.values.iter().all(|value| value.is_finite())) {
@@ -105,7 +104,8 @@ impl<'a> Test<'a> {
 
     pub fn prepare(&self, pooled: Pooled<'a>, n_bandwidths: usize) -> Result<Geometry<'a>> {
         let mut geometry = Geometry::new(pooled, Passes::Several, self.evaluator.workers)?;
-        geometry.expect_sweeps(n_bandwidths, self.evaluator.tile_cost())?;
+        geometry
+            .expect_sweeps(n_bandwidths, fixed_point::tile_cost(self.evaluator.splits.len()))?;
         Ok(geometry)
     }
 
@@ -127,8 +127,7 @@ impl<'a> Test<'a> {
             return evaluator.over_strips(&strips, values);
         }
         let kernel = geometry.gaussian(bandwidth)?;
-        let sweep = tile::n_tiles(kernel.n_rows()) * (kernel.tile_cost() + evaluator.tile_cost());
-        evaluator.workers.expect(n_left as f64 * sweep);
+        evaluator.workers.expect(n_left as f64 * sweep_cost(&kernel, values.len()));
         evaluator.over_tiles(&kernel, values)
     }
 

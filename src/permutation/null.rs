@@ -22,6 +22,9 @@ const MAX_BATCH: usize = 255 * GROUP;
 const BATCH_BYTES: usize = 96 << 20;
 const MIN_BATCH: usize = 4 * GROUP;
 
+/// The cost of drawing a split of few rows. For many rows it is lost among the other costs.
+const SPLIT_COST: f64 = 15.0;
+
 pub const PURPOSE: &str = "the null distribution (8 bytes for each of n_permutations)";
 
 pub struct Null {
@@ -42,11 +45,6 @@ pub struct Evaluator<'a> {
 }
 
 impl Evaluator<'_> {
-    /// The cost that all splits add to one tile of the kernel.
-    pub fn tile_cost(&self) -> f64 {
-        fixed_point::tile_cost(self.splits.len())
-    }
-
     pub fn strips_cost(&self, strips: &Strips) -> f64 {
         strips.n_visits() * features::visit_cost(self.splits.len())
     }
@@ -88,6 +86,7 @@ impl Evaluator<'_> {
 
         let doubtful = null.doubtful_splits(first_digit_error(fixed.step, splits.sizes()))?;
         if doubtful.len() > 1 {
+            workers.expect_more(sweep_cost(kernel, doubtful.len()));
             let mut corrections = memory::filled(0.0, doubtful.len(), PURPOSE)?;
             self.sweep(kernel, &mut corrections, &|index| doubtful[index], &|_, batch, values| {
                 fixed.evaluate(Digit::Second, batch, None, values, workers)
@@ -108,11 +107,10 @@ impl Evaluator<'_> {
         evaluate: Evaluate,
     ) -> Result<()> {
         let batch_len = self.batch_len(values.len(), 1, 1);
-        let n_tiles = tile::n_tiles(kernel.n_rows());
-        // Threads share a batch's tiles, unless there are too few of those to go round.
-        let by_batch = values.len().div_ceil(batch_len) as f64 > n_tiles.sqrt();
-        let cost =
-            if by_batch { (n_tiles + 4.0) * fixed_point::tile_cost(values.len()) } else { 0.0 };
+        // Threads share a batch's tiles, unless there are few of those and more batches.
+        let n_panels = kernel.n_rows().div_ceil(tile::SIZE);
+        let by_batch = n_panels < values.len().div_ceil(batch_len).min(64);
+        let cost = if by_batch { sweep_cost(kernel, values.len()) } else { 0.0 };
         self.in_batches(values, numbers, batch_len, cost, evaluate)
     }
 
@@ -147,6 +145,12 @@ impl Evaluator<'_> {
         )?;
         Ok(())
     }
+}
+
+/// The cost of evaluating `n_splits` over all of the kernel's tiles.
+pub fn sweep_cost(kernel: &dyn Kernel, n_splits: usize) -> f64 {
+    let per_tile = kernel.tile_cost() + fixed_point::tile_cost(n_splits);
+    tile::n_tiles(kernel.n_rows()) * per_tile + SPLIT_COST * n_splits as f64
 }
 
 type Numbers<'a> = &'a (dyn Fn(usize) -> usize + Sync);

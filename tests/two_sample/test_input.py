@@ -144,6 +144,7 @@ def frame(values, columns=NAMES):
         (frame(changed("n/a", object)), TypeError, "y has text at row 7, column 'c'"),
         (frame(Y).assign(b=pd.Timestamp(0)), TypeError, "y has a datetime64 .* 0, column 'b'"),
         (pl.from_pandas(frame(Y)).with_columns(b=datetime.date.max), TypeError, "column 'b'"),
+        (pl.from_pandas(frame(Y)).with_columns(b=pl.Series(Y)), TypeError, "y has nested values"),
         (Y.astype("m8[s]"), TypeError, "y has a timedelta64 value"),
         (changed(1j, object).tolist(), TypeError, "y has a complex value at row 7, column 2"),
         (Y + 0j, TypeError, "y has a complex value"),

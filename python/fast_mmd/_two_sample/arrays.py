@@ -150,7 +150,10 @@ def _from_frame(name: str, frame: Any, order: list[int]) -> Any:
         # Column by column, since a whole frame would turn Polars' dates into numbers.
         matrix = np.empty(frame.shape)
         for position, column in enumerate(columns):
-            values = (frame.iloc[:, position] if is_pandas else frame[column]).to_numpy()[:, None]
+            cells = (frame.iloc[:, position] if is_pandas else frame[column]).to_numpy()
+            if cells.ndim != 1:
+                raise TypeError(f"{name} has nested values in column {column!r}; unnest them")
+            values = cells[:, None]
             is_real = values.dtype.kind in "biuf"
             matrix[:, [position]] = values if is_real else _from_objects(name, values, [column])
     matrix = _as_floats(matrix if order == sorted(order) else matrix[:, order])
