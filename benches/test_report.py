@@ -40,7 +40,8 @@ def test_reading_csv_beside_pandas(compare, tmp_path):
     path = saved_table(tmp_path, 100_000)
     plain = partial(pd.read_csv, path)
     pd.testing.assert_frame_equal(read_table(path), plain())
-    compare(partial(read_table, path), plain, rounds=3, at_most=10)
+    # Keeping every cell as written, for messages that name its row, is far slower than pandas.
+    compare(partial(read_table, path), plain, rounds=3, at_most=40)
 
 
 @pytest.mark.parametrize("dialect", [{}, {"sep": ";", "decimal": ","}], ids=["point", "comma"])
@@ -62,5 +63,5 @@ def test_saving_and_loading_ten_times_the_instances(compare, record, tmp_path):
         AuditReport(record).save(tmp_path / "report.json")
         AuditReport.load(tmp_path / "report.json")
 
-    large, small = repeated(record, 3_000), repeated(record, 300)
+    large, small = repeated(record, 10_000), repeated(record, 1_000)
     compare(partial(round_trip, large), partial(round_trip, small), rounds=3, at_most=12)

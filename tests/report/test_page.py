@@ -77,6 +77,13 @@ def test_the_table_sorts_as_numbers_with_undefined_figures_last(browser):
     assert shown_instances(browser)[:3] == ["blank", "9999", "9998"]
 
 
+def test_the_table_says_which_explanations_beat_the_constant(browser):
+    click(browser, "real error")
+    assert len(browser.find_elements(By.XPATH, "//td[text()='yes'][position() > 1]")) == 25
+    click(browser, "Next")  # From here on, errors are at least the constant's 0.25.
+    assert len(browser.find_elements(By.XPATH, "//td[text()='no']")) == 25
+
+
 def test_any_instance_can_be_found_though_only_one_page_is_in_the_document(browser):
     assert len(shown_instances(browser)) == 25
     browser.find_element(By.CSS_SELECTOR, "input").send_keys("4321")

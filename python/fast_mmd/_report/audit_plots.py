@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from .._style import BLUE, GRAY, ORANGE, RED, literal
+from .frames import beats_constant
 from .view import View
 from .wording import column, name, percent
 
@@ -45,7 +46,7 @@ def fidelity(ax: Axes, view: View, explainers: Sequence[str], n: int) -> None:
         return
 
     rows = results[0].dropna(subset=["rmse_real", "rmse_constant"])
-    better = rows["rmse_real"] < rows["rmse_constant"]
+    better = beats_constant(rows) == 1
     _two_groups(ax, rows[["rmse_constant", "rmse_real"]], better, "beats the constant", "does not")
     top = rows[["rmse_real", "rmse_constant"]].to_numpy().max(initial=0) or 1
     ax.axline((0, 0), (top, top), color=GRAY, linestyle="--", linewidth=1)

@@ -8,6 +8,7 @@ from typing import Literal
 
 from .._files.names import flag
 from .._style import printable
+from .frames import beats_constant
 from .records import Impossible, ImpossibleValues
 from .view import View
 from .wording import column, count, name, number, percent, series
@@ -106,7 +107,7 @@ def _fidelity(view: View, explainer: str) -> Iterator[Finding]:
             advice="Judge them by their samples.",
         )
         return
-    better = int((rows["rmse_real"] < rows["rmse_constant"]).sum())
+    better = int(beats_constant(rows).sum())
     flat = int((rows["rmse_constant"] == 0).sum())
     real, constant, own = (
         number(rows[figure].median()) for figure in ("rmse_real", "rmse_constant", "rmse_samples")

@@ -27,7 +27,7 @@ def summary(results: pd.DataFrame, alpha: float) -> pd.DataFrame:
     """Return one row for each explainer and n."""
     frame = results.assign(
         audited=results["skipped"].isna(),
-        beats_constant=_is_below(results["rmse_real"], results["rmse_constant"]),
+        beats_constant=beats_constant(results),
     )
     aggregates = {
         "instances": ("audited", "sum"),
@@ -82,6 +82,7 @@ def correlations(results: pd.DataFrame) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=[*GROUP, "shift", "instances", "spearman", "pvalue"])
 
 
-def _is_below(left: pd.Series, right: pd.Series) -> pd.Series:
-    """Return 1 or 0 where both figures are defined, and NaN elsewhere."""
-    return (left < right).astype(float).where(left.notna() & right.notna())
+def beats_constant(results: pd.DataFrame) -> pd.Series:
+    """Return 1 where the explanation errs less than the constant, 0 where not, or else NaN."""
+    real, constant = results["rmse_real"], results["rmse_constant"]
+    return (real < constant).astype(float).where(real.notna() & constant.notna())

@@ -71,11 +71,12 @@ def instances(view: View) -> Table:
     results = view.results.sort_values(list(RANKINGS), ascending=False)
     several_n = len(view.record.settings.n_neighbors) > 1
     return _table(
-        results,
+        results.assign(beats=frames.beats_constant(results).map({1: "yes", 0: "no"})),
         [
             ("instance", "instance", lambda key: name(key, 80)),
             *_explainer_column(view),
             ("label", "label", _optional),
+            ("beats constant", "beats", _optional),
             ("skipped", "skipped", _optional),
         ],
         [
