@@ -1,15 +1,14 @@
 """`fast-mmd reproduce newsgroups` beside a plain script that does the same tests on 40 posts.
 
-Both run once in this process, with one BLAS thread, and are timed by the CPU time that they use.
+Both run in this process, on one thread. Their CPU times are printed as well (see them with -s),
+since other work on the machine hardly changes those.
 """
 
-import os
 import time
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
-import pytest
 from lime.lime_text import LimeTextExplainer
 from sklearn.neighbors import NearestNeighbors
 from threadpoolctl import threadpool_limits
@@ -21,10 +20,9 @@ from fast_mmd._experiments.posts import load_posts
 
 N_POSTS = 40
 SIZES = (2, 20, 100, 200, 500)
-TARGET = 3
 
 
-def plain_script(data, names):
+def plain_script(data):
     """Run lime once for each post and n, then the baseline test on its samples and the controls."""
     train, test = load_posts(data)
     svm = fit_svm(train)
@@ -38,8 +36,8 @@ def plain_script(data, names):
         seen.update(texts=texts, probabilities=svm.predict_proba(texts))
         return seen["probabilities"]
 
-    for name in names:
-        post = test.texts[test.names.index(name)]
+    for position in np.random.default_rng(0).permutation(len(test.texts))[:N_POSTS]:  # As --limit.
+        post = test.texts[position]
         label = svm.predict_proba([post])[0].argmax()
         (nearest,) = search.kneighbors(svm[0].transform([post]), 2 * max(SIZES), False)
         real = counts, probabilities[:, [label]]
@@ -60,24 +58,25 @@ def plain_script(data, names):
     return pd.DataFrame(rows, columns=["sample", "shift", "n", "rejected"])
 
 
-@pytest.mark.benchmark(group="newsgroups", timer=time.process_time)
-def test_the_command_is_three_times_as_fast_as_a_plain_script(benchmark, tmp_path):
-    folder = os.environ.get("FAST_MMD_DATA", Path(__file__).resolve().parents[2] / "shared/data")
-    data = Path(folder, "20news-bydate-atheism-christian.tar.gz")
-    if not data.exists():
-        pytest.skip("needs the real data sets: set FAST_MMD_DATA to their folder")
-    command = ["reproduce", "newsgroups", f"--data={data}", f"--limit={N_POSTS}"]
+def test_reproduce_newsgroups(compare, newsgroups_path, tmp_path, monkeypatch):
+    options = f"--data={newsgroups_path}", f"--limit={N_POSTS}", f"--out={tmp_path}"
+    answers, seconds = {}, {}
 
+    def measured(function, argument):
+        def run():
+            start = time.process_time()
+            answers[function] = function(argument)
+            seconds[function] = time.process_time() - start
+
+        return run
+
+    monkeypatch.setenv("OMP_NUM_THREADS", "1")
     with threadpool_limits(1):
-        start = time.process_time()
-        assert benchmark.pedantic(main, args=([*command, f"--out={tmp_path}"],)) == 0
-        middle = time.process_time()
-        results = pd.read_csv(tmp_path / "results.csv")
-        plain = plain_script(data, results["instance"].unique())
-        ours, theirs = middle - start, time.process_time() - middle
+        command = measured(main, ["reproduce", "newsgroups", *options])
+        compare(command, measured(plain_script, Path(newsgroups_path)), rounds=1, at_least=3)
+    print(f"CPU time: {seconds[main]:.1f} s against {seconds[plain_script]:.1f} s")
 
-    benchmark.extra_info.update(plain_seconds=theirs, speedup=theirs / ours)
-    print(f"\ncommand {ours:.1f} s, plain script {theirs:.1f} s: {theirs / ours:.1f} times as fast")
-    rejected = plain.query("sample == 'lime' and shift == 'data'").groupby("n")["rejected"].sum()
-    assert list(rejected) == list(pd.read_csv(tmp_path / "data_shift.csv")["rejected"])
-    assert theirs / ours >= TARGET
+    assert answers[main] == 0
+    plain = answers[plain_script].query("sample == 'lime' and shift == 'data'")
+    rejected = pd.read_csv(tmp_path / "data_shift.csv")["rejected"]
+    assert list(rejected) == list(plain.groupby("n")["rejected"].sum())

@@ -116,8 +116,6 @@ def draw(results: pd.DataFrame) -> Figure:
         shift.set_title(f"{literal(name(data))}, n = {seeds['n_neighbors'].iloc[0]}", loc="left")
         _draw_seeds(shift, seeds, "weighted_shift_ratio", 1)
         _draw_seeds(error, seeds, "rmse_real", seeds["rmse_constant"].median())
-        shift.set_xscale("symlog", linthresh=1)
-        shift.xaxis.set_major_formatter("{x:g}")
         error.set_xlim(left=0)
     grid[0, 0].invert_yaxis()
     grid[-1, 0].set_xlabel("Weighted shift ratio (dashed: random rows)")
@@ -128,6 +126,7 @@ def draw(results: pd.DataFrame) -> Figure:
 
 def _draw_seeds(ax: Axes, seeds: pd.DataFrame, column: str, yardstick: float) -> None:
     ax = styled_axes(ax)
+    ax.locator_params(axis="x", nbins=6)
     ax.axvline(yardstick, color=GRAY, linestyle="--", linewidth=1)
     explainers = seeds.groupby("explainer", sort=False)[column]
     for place, (explainer, values) in enumerate(explainers):
