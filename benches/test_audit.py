@@ -1,11 +1,4 @@
-"""The cost of an audit: beside lime's own, with two jobs, and as its input grows.
-
-    pytest benches/test_audit.py -s
-
-Each target is a ratio of two timings from the same run. They need idle cores.
-"""
-
-import time
+"""The cost of an audit: beside lime's own, with two jobs, and as its input grows."""
 
 import joblib
 import numpy as np
@@ -20,24 +13,6 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 from fast_mmd import audit_tabular
-
-
-def ratio_to(benchmark, baseline, candidate, rounds=3):
-    """Return the best time of `candidate` over the best of `baseline`, run in turns."""
-    seconds = []
-
-    def time_baseline():
-        started = time.perf_counter()
-        baseline()
-        seconds.append(time.perf_counter() - started)
-
-    benchmark.pedantic(candidate, setup=time_baseline, rounds=rounds)
-    ratio = benchmark.stats["min"] / min(seconds)
-    benchmark.extra_info.update(baseline_seconds=min(seconds), ratio=ratio)
-    print(
-        f"\n{benchmark.name}: {benchmark.stats['min']:.2f} s / {min(seconds):.2f} s = {ratio:.2f}"
-    )
-    return ratio
 
 
 def forest():
@@ -75,7 +50,7 @@ CASES = {
 
 
 @pytest.mark.parametrize("case", CASES)
-def test_an_audit_costs_at_most_one_and_a_half_times_lime(benchmark, case):
+def test_an_audit_beside_lime_alone(compare, case):
     model, rows, explainer, codes, predict = CASES[case]()
 
     def lime_alone():
@@ -85,11 +60,11 @@ def test_an_audit_costs_at_most_one_and_a_half_times_lime(benchmark, case):
     def audit():
         audit_tabular(model, rows[20:], rows[:20], explainer=explainer, n_neighbors=100)
 
-    assert ratio_to(benchmark, lime_alone, audit) <= 1.5
+    compare(audit, lime_alone, rounds=3, at_most=1.5)
 
 
 @pytest.mark.skipif(joblib.cpu_count() < 2, reason="needs two cores")
-def test_two_jobs_are_at_least_1_6_times_as_fast_as_one(benchmark):
+def test_two_jobs_against_one(compare):
     model, rows, explainer, _, _ = CASES["forest"]()
     instances, frames = np.tile(rows, (2, 1)), {}
 
@@ -100,9 +75,8 @@ def test_two_jobs_are_at_least_1_6_times_as_fast_as_one(benchmark):
         frames[n_jobs] = report.to_frame()
 
     # One round, so that starting the workers is paid for.
-    ratio = ratio_to(benchmark, lambda: audit(1), lambda: audit(2), rounds=1)
+    compare(lambda: audit(2), lambda: audit(1), rounds=1, at_least=1.6)
     pd.testing.assert_frame_equal(frames[1], frames[2], check_exact=True)
-    assert 1 / ratio >= 1.6
 
 
 @pytest.mark.parametrize(
@@ -110,7 +84,7 @@ def test_two_jobs_are_at_least_1_6_times_as_fast_as_one(benchmark):
     [((20_000, 10), (200_000, 10)), ((2_000, 20), (2_000, 200))],
     ids=["reference rows", "instances"],
 )
-def test_ten_times_the_input_costs_about_ten_times_or_less(benchmark, small, large):
+def test_ten_times_the_input(compare, small, large):
     rng = np.random.default_rng(0)
     table = pd.DataFrame(rng.normal(size=(large[0], 6)), columns=list("abcdef"))
     table[list("uvw")] = rng.choice(list("ABCDEFGH"), (len(table), 3))
@@ -119,4 +93,4 @@ def test_ten_times_the_input_costs_about_ten_times_or_less(benchmark, small, lar
         options = {"explain_kwargs": {"num_samples": 500}, "random_state": 0}
         audit_tabular(lambda rows: rows["a"], table[:n_rows], table[:n_instances], **options)
 
-    assert ratio_to(benchmark, lambda: audit(*small), lambda: audit(*large), rounds=2) <= 12
+    compare(lambda: audit(*large), lambda: audit(*small), rounds=2, at_most="about 10")
