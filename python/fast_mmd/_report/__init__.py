@@ -1,5 +1,5 @@
 """What an audit found: its records, and the tables, words, plots and files made from them."""
 
-from .report import AuditReport
+from fast_mmd._report.report import AuditReport
 
 __all__ = ["AuditReport"]

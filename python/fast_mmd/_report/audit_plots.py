@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from .._style import BLUE, GRAY, ORANGE, RED, literal
-from .frames import beats_constant
-from .view import View
-from .wording import column, name, percent
+from fast_mmd._report.frames import beats_constant
+from fast_mmd._report.view import View
+from fast_mmd._report.wording import column, name, percent
+from fast_mmd._style import BLUE, GRAY, ORANGE, RED, literal
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -6,10 +6,10 @@ import math
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 
-from .._style import printable
-from .records import Key
-from .view import View
-from .wording import column, count, name, number, percent, series
+from fast_mmd._report.records import Key
+from fast_mmd._report.view import View
+from fast_mmd._report.wording import column, count, name, number, percent, series
+from fast_mmd._style import printable
 
 _FEW_SAMPLES = 20
 _SMALL_SHARE_OF_SAMPLES = 0.1

@@ -6,12 +6,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal
 
-from .._files.names import flag
-from .._style import printable
-from .frames import beats_constant
-from .records import Impossible, ImpossibleValues
-from .view import View
-from .wording import column, count, name, number, percent, series
+from fast_mmd._files.names import flag
+from fast_mmd._report.frames import beats_constant
+from fast_mmd._report.records import Impossible, ImpossibleValues
+from fast_mmd._report.view import View
+from fast_mmd._report.wording import column, count, name, number, percent, series
+from fast_mmd._style import printable
 
 # Rough bands for the wording. The figures themselves are always given.
 _CLOSE_SHIFT_RATIO = 0.25

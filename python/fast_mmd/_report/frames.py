@@ -7,7 +7,7 @@ from dataclasses import fields
 
 import pandas as pd
 
-from .records import COLUMNS, FIGURE_COLUMNS, AuditRecord, ColumnShift
+from fast_mmd._report.records import COLUMNS, FIGURE_COLUMNS, AuditRecord, ColumnShift
 
 GROUP = ["explainer", "n_neighbors"]
 TESTS = ("data_shift", "label_shift")

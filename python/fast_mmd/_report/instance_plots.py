@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING
 
-from .._style import BLUE, GRAY, ORANGE, literal
-from .audit_plots import legend_below
-from .records import InstanceRecord, Points
-from .wording import name, percent
+from fast_mmd._report.audit_plots import legend_below
+from fast_mmd._report.records import InstanceRecord, Points
+from fast_mmd._report.wording import name, percent
+from fast_mmd._style import BLUE, GRAY, ORANGE, literal
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -10,12 +10,12 @@ from dataclasses import dataclass
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
-from .._style import styled_axes
-from . import audit_plots, findings, instance_plots, tables
-from .cautions import cautions
-from .records import InstanceRecord
-from .view import View
-from .wording import count, name, number
+from fast_mmd._report import audit_plots, findings, instance_plots, tables
+from fast_mmd._report.cautions import cautions
+from fast_mmd._report.records import InstanceRecord
+from fast_mmd._report.view import View
+from fast_mmd._report.wording import count, name, number
+from fast_mmd._style import styled_axes
 
 if TYPE_CHECKING:
     from jinja2 import Environment

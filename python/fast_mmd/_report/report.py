@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING, Literal
 
 import pandas as pd
 
-from .._files.atomic import PathLike, write_text
-from .._options import check_choice
-from .._style import styled_axes
-from . import audit_plots, frames, instance_plots, page, storage, text
-from .records import AuditRecord
-from .view import View
+from fast_mmd._files.atomic import PathLike, write_text
+from fast_mmd._options import check_choice
+from fast_mmd._report import audit_plots, frames, instance_plots, page, storage, text
+from fast_mmd._report.records import AuditRecord
+from fast_mmd._report.view import View
+from fast_mmd._style import styled_axes
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -5,8 +5,8 @@ from __future__ import annotations
 import json
 from pathlib import Path
 
-from .._files.atomic import PathLike, write_text
-from .records import AuditRecord, from_plain, to_plain
+from fast_mmd._files.atomic import PathLike, write_text
+from fast_mmd._report.records import AuditRecord, from_plain, to_plain
 
 _FORMAT = "fast-mmd-report"
 _VERSION = 1

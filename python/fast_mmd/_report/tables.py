@@ -8,9 +8,9 @@ from typing import Any
 
 import pandas as pd
 
-from . import frames
-from .view import RANKINGS, View
-from .wording import UNDEFINED, aligned, name, number, percent
+from fast_mmd._report import frames
+from fast_mmd._report.view import RANKINGS, View
+from fast_mmd._report.wording import UNDEFINED, aligned, name, number, percent
 
 
 @dataclass(frozen=True)

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from .._style import wrap
-from . import findings, tables
-from .cautions import cautions
-from .view import View
-from .wording import count
+from fast_mmd._report import findings, tables
+from fast_mmd._report.cautions import cautions
+from fast_mmd._report.view import View
+from fast_mmd._report.wording import count
+from fast_mmd._style import wrap
 
 _MAX_CAUTIONS = 4
 _MAX_TEST_ROWS = 8

@@ -7,9 +7,9 @@ from functools import cached_property
 
 import pandas as pd
 
-from .._options import check_choice
-from . import frames
-from .records import AuditRecord, InstanceRecord, Key
+from fast_mmd._options import check_choice
+from fast_mmd._report import frames
+from fast_mmd._report.records import AuditRecord, InstanceRecord, Key
 
 _NOUNS = {"tabular": "row", "text": "document", "image": "image"}
 #: The figures that say which instances are worst; the first that is defined counts.

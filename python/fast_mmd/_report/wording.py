@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable
 
-from .._style import printable
+from fast_mmd._style import printable
 
 UNDEFINED = "-"
 
