@@ -1,5 +1,5 @@
 """The `fast-mmd` command. Its modules import pandas and the like only once a command runs."""
 
-from .program import main
+from fast_mmd._cli.program import main
 
 __all__ = ["main"]

@@ -11,15 +11,15 @@ from itertools import count
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from .._files.names import flag, named_among
-from .._files.output import prepare_folder, write_csv
-from .._style import wrap
-from . import options
-from .console import tell
+from fast_mmd._cli import options
+from fast_mmd._cli.console import tell
+from fast_mmd._files.names import flag, named_among
+from fast_mmd._files.output import prepare_folder, write_csv
+from fast_mmd._style import wrap
 
 if TYPE_CHECKING:
-    from .._report import AuditReport
-    from .subject import Subject
+    from fast_mmd._cli.subject import Subject
+    from fast_mmd._report import AuditReport
 
 _MAX_INSTANCES = 100_000
 _CHECKPOINT = "checkpoint.jsonl"
@@ -81,7 +81,7 @@ def add_parser(subparsers: options.Subparsers) -> None:
 def _run(args: argparse.Namespace) -> None:
     _check_options(args)
     folder = args.out and prepare_folder(args.out, "audit", _FILES)  # Refuse before any work.
-    from .subject import prepare_subject
+    from fast_mmd._cli.subject import prepare_subject
 
     with options.workers(args) as n_jobs:
         subject = prepare_subject(args)
@@ -124,8 +124,8 @@ def _new_folder() -> Path:
 def _audit(
     subject: Subject, args: argparse.Namespace, n_jobs: int | None, checkpoint: Path
 ) -> AuditReport:
-    from .._audit import audit_tabular, audit_text, compare_explainers
-    from .._report import AuditReport
+    from fast_mmd._audit import audit_tabular, audit_text, compare_explainers
+    from fast_mmd._report import AuditReport
 
     audit: Any = compare_explainers if args.compare else audit_tabular
     settings = {"categorical": subject.categorical}

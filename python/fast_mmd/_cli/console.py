@@ -9,7 +9,7 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from .._style import printable
+from fast_mmd._style import printable
 
 
 def tell(message: object) -> None:

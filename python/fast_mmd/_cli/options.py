@@ -8,10 +8,10 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeAlias
 
-from .._extras import import_extra
+from fast_mmd._extras import import_extra
 
 if TYPE_CHECKING:
-    from .._files.tables import TableOptions
+    from fast_mmd._files.tables import TableOptions
 
 Subparsers: TypeAlias = "argparse._SubParsersAction[argparse.ArgumentParser]"
 
@@ -164,7 +164,7 @@ def add_table_options(parser: argparse.ArgumentParser) -> None:
 
 def table_options(args: argparse.Namespace) -> TableOptions:
     """Collect the options that `add_table_options` added, for `read_table`."""
-    from .._files.tables import TableOptions
+    from fast_mmd._files.tables import TableOptions
 
     return TableOptions(
         drop=tuple(args.drop),

@@ -8,8 +8,8 @@ import sys
 from collections.abc import Sequence
 from importlib.metadata import version
 
-from . import audit, reproduce, two_sample
-from .console import console, tell
+from fast_mmd._cli import audit, reproduce, two_sample
+from fast_mmd._cli.console import console, tell
 
 _BAD_INPUT = 2
 _INTERRUPTED = 130  # 128 + SIGINT, as shells report it

@@ -9,8 +9,8 @@ from collections.abc import Collection, Hashable
 import numpy as np
 import pandas as pd
 
-from .._files.names import flag, folded, quoted
-from .._report.wording import percent
+from fast_mmd._files.names import flag, folded, quoted
+from fast_mmd._report.wording import percent
 
 _log = logging.getLogger(__name__)
 
@@ -27,7 +27,7 @@ def screen_columns(table: pd.DataFrame, categorical: Collection[Hashable]) -> No
     for name, column in table.drop(columns=measurements).items():
         values, drop = column.dropna(), flag("--drop", name)
         if name in categorical or values.dtype.kind not in "iuf":
-            from .._domains.schema import MAX_CATEGORIES  # Slow, and numbers do without it.
+            from fast_mmd._domains.schema import MAX_CATEGORIES  # Slow, and numbers do without it.
 
             distinct = values.nunique()
             if distinct > MAX_CATEGORIES:

@@ -14,8 +14,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from .._files.cells import is_missing
-from .._files.names import listing, quoted
+from fast_mmd._files.cells import is_missing
+from fast_mmd._files.names import listing, quoted
 
 _log = logging.getLogger(__name__)
 

@@ -11,14 +11,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from .._files.names import find_name, find_names, named_among, quoted
-from .._files.sources import has_header
-from .._files.tables import read_table
-from .._report.wording import count, name
-from .._style import printable
-from . import options, stand_in, user_model
-from .screening import screen_columns
-from .spelling import respell
+from fast_mmd._cli import options, stand_in, user_model
+from fast_mmd._cli.screening import screen_columns
+from fast_mmd._cli.spelling import respell
+from fast_mmd._files.names import find_name, find_names, named_among, quoted
+from fast_mmd._files.sources import has_header
+from fast_mmd._files.tables import read_table
+from fast_mmd._report.wording import count, name
+from fast_mmd._style import printable
 
 _log = logging.getLogger(__name__)
 

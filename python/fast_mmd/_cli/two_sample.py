@@ -8,13 +8,13 @@ import logging
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from .._options import MAX_PERMUTATIONS
-from .._style import printable, wrap
-from . import options
+from fast_mmd._cli import options
+from fast_mmd._options import MAX_PERMUTATIONS
+from fast_mmd._style import printable, wrap
 
 if TYPE_CHECKING:
-    from .._files.pairs import Pair
-    from .._two_sample import MMDTestResult
+    from fast_mmd._files.pairs import Pair
+    from fast_mmd._two_sample import MMDTestResult
 
 _log = logging.getLogger(__name__)
 
@@ -59,8 +59,8 @@ def add_parser(subparsers: options.Subparsers) -> None:
 
 
 def _run(args: argparse.Namespace) -> None:
-    from .._files.pairs import read_pair
-    from .._two_sample import mmd_test
+    from fast_mmd._files.pairs import read_pair
+    from fast_mmd._two_sample import mmd_test
 
     pair = read_pair(args.a, args.b, options.table_options(args), drop_missing=args.drop_missing)
     x, y, treatment = _vectors(pair, args.standardize)
@@ -77,8 +77,8 @@ def _run(args: argparse.Namespace) -> None:
 
 def _vectors(pair: Pair, standardize: bool) -> tuple[Any, Any, str]:
     """Return the two samples as they are tested, and a sentence that says how that is."""
-    from .._report.wording import count
-    from .screening import screen_categories, screen_columns, screen_scales
+    from fast_mmd._cli.screening import screen_categories, screen_columns, screen_scales
+    from fast_mmd._report.wording import count
 
     table, cut = pair.pooled, pair.n_first
     first, second = table.iloc[:cut], table.iloc[cut:]
@@ -91,7 +91,7 @@ def _vectors(pair: Pair, standardize: bool) -> tuple[Any, Any, str]:
         screen_scales(list(table.columns), vectors[:cut], vectors[cut:])
         return vectors[:cut], vectors[cut:], f"Tested {numeric}, with the values as they are."
 
-    from .._domains import TabularDomain
+    from fast_mmd._domains import TabularDomain
 
     domain, rows = TabularDomain.fit(table, "the two files", pair.categorical)
     vectors = domain.embed(rows)

@@ -14,7 +14,7 @@ import numpy as np
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 
-from .._files.names import find_name
+from fast_mmd._files.names import find_name
 
 
 def load(spec: str) -> Any:

@@ -8,9 +8,9 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from .._extras import import_extra
-from .containers import check_unpacked_size, choose_part, reading
-from .options import MAX_BINARY_BYTES, MAX_STORED_CELLS, check_shape, check_size
+from fast_mmd._extras import import_extra
+from fast_mmd._files.containers import check_unpacked_size, choose_part, reading
+from fast_mmd._files.options import MAX_BINARY_BYTES, MAX_STORED_CELLS, check_shape, check_size
 
 _NUMPY = "a NumPy array of numbers; pickled objects are never loaded"
 

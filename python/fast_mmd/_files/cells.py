@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from datetime import datetime
 from typing import TypeAlias
 
-from .names import quoted
+from fast_mmd._files.names import quoted
 
 # Text without padding, "" if the cell is empty, or a number that a workbook stored as one.
 Cell: TypeAlias = str | float

@@ -13,8 +13,14 @@ from pathlib import Path
 
 from bs4.dammit import UnicodeDammit
 
-from .cells import is_number
-from .options import MAX_PARSED_CELLS, MAX_TEXT_BYTES, TableOptions, check_shape, check_size
+from fast_mmd._files.cells import is_number
+from fast_mmd._files.options import (
+    MAX_PARSED_CELLS,
+    MAX_TEXT_BYTES,
+    TableOptions,
+    check_shape,
+    check_size,
+)
 
 _log = logging.getLogger(__name__)
 

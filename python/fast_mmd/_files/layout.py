@@ -12,9 +12,9 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from .cells import Cell, is_missing, is_number
-from .names import quoted
-from .options import MAX_PARSED_CELLS, check_shape
+from fast_mmd._files.cells import Cell, is_missing, is_number
+from fast_mmd._files.names import quoted
+from fast_mmd._files.options import MAX_PARSED_CELLS, check_shape
 
 _log = logging.getLogger(__name__)
 

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from .atomic import PathLike, write_text
+from fast_mmd._files.atomic import PathLike, write_text
 
 if TYPE_CHECKING:
     import pandas as pd

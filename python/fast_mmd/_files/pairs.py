@@ -9,10 +9,10 @@ from pathlib import Path
 
 import pandas as pd
 
-from .names import find_names, flag, listing, matches, quoted
-from .options import TableOptions
-from .sources import Source, blaming, has_header, read_source
-from .tables import convert
+from fast_mmd._files.names import find_names, flag, listing, matches, quoted
+from fast_mmd._files.options import TableOptions
+from fast_mmd._files.sources import Source, blaming, has_header, read_source
+from fast_mmd._files.tables import convert
 
 _log = logging.getLogger(__name__)
 

@@ -10,12 +10,12 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from .atomic import PathLike
-from .cells import find_decimal_mark
-from .columns import Converter
-from .names import find_name, find_names, listing
-from .options import TableOptions
-from .sources import Source, blaming, has_header, read_source
+from fast_mmd._files.atomic import PathLike
+from fast_mmd._files.cells import find_decimal_mark
+from fast_mmd._files.columns import Converter
+from fast_mmd._files.names import find_name, find_names, listing
+from fast_mmd._files.options import TableOptions
+from fast_mmd._files.sources import Source, blaming, has_header, read_source
 
 __all__ = ["TableOptions", "convert", "read_table"]
 

@@ -9,10 +9,10 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from .._extras import import_extra
-from .cells import Cell, as_cell
-from .containers import check_unpacked_size, choose_part, reading
-from .options import MAX_PARSED_CELLS, check_shape
+from fast_mmd._extras import import_extra
+from fast_mmd._files.cells import Cell, as_cell
+from fast_mmd._files.containers import check_unpacked_size, choose_part, reading
+from fast_mmd._files.options import MAX_PARSED_CELLS, check_shape
 
 _SAMPLE_ROWS = 50
 
