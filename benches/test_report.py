@@ -40,8 +40,7 @@ def test_reading_csv_beside_pandas(compare, tmp_path):
     path = saved_table(tmp_path, 100_000)
     plain = partial(pd.read_csv, path)
     pd.testing.assert_frame_equal(read_table(path), plain())
-    # Keeping every cell as written, for messages that name its row, is far slower than pandas.
-    compare(partial(read_table, path), plain, rounds=3, at_most=40)
+    compare(partial(read_table, path), plain, rounds=3, at_most=10)
 
 
 @pytest.mark.parametrize("dialect", [{}, {"sep": ";", "decimal": ","}], ids=["point", "comma"])

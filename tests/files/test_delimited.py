@@ -151,7 +151,7 @@ def test_documents_are_kept_as_written(read):
         ('x,y\n"1,234",1\n7,2\n', "row 2 has '1,234'.*--decimal", {"decimal": "."}, [1234, 7]),
         ("x\n1,5\n2,5\n", "--separator ';'", {"separator": ";"}, [1.5, 2.5]),
         ("0,1\n1,0\n1,1\n", "row 1 could be.*--header", {"header": 0}, [0, 1, 1]),
-        ("x,2024\n1,2\n3,4\n", "row 1 has both.*--header", {"header": 1}, [1, 3]),
+        ("x,2024\n1,2\n3,4\n", "row 1, column 1.*--header", {"header": 1}, [1, 3]),
         ("Heights\nx\n5\n7\n", "row 2.*--header 2", {"header": 2}, [5, 7]),
         ("x\nя\n".encode("utf-16-le"), "--encoding", {"encoding": "utf-16-le"}, ["я"]),
         ("x\n1\ninf\n", "row 3.*infinite.*--missing inf", {"missing": ("inf",)}, [1]),

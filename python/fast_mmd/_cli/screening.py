@@ -35,7 +35,8 @@ def screen_columns(table: pd.DataFrame, categorical: Collection[Hashable]) -> No
                     f"column {quoted(name)} has {distinct:,} categories, and the limit is "
                     f"{MAX_CATEGORIES:,}. Merge its rare values, or pass {drop}."
                 )
-            if distinct > 1 and all(_DATE.match(str(value)) for value in values.iloc[:_MIN_ROWS]):
+            n_dates = sum(bool(_DATE.match(str(value))) for value in values.unique())
+            if 2 * n_dates > distinct > 1:
                 _log.warning(
                     f"column {quoted(name)} holds dates, which are taken as unordered categories. "
                     f"Turn them into numbers, or pass {drop}."

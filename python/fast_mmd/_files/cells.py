@@ -3,12 +3,8 @@
 from __future__ import annotations
 
 import re
-from collections import Counter
-from collections.abc import Iterable
 from datetime import datetime
 from typing import TypeAlias
-
-from fast_mmd._files.names import quoted
 
 # Text without padding, "" if the cell is empty, or a number that a workbook stored as one.
 Cell: TypeAlias = str | float
@@ -25,7 +21,6 @@ _ALSO_MISSING = frozenset(
 _MISSING_AMONG_NUMBERS = frozenset({"none", "missing"})
 
 _SPACERS = " '\u2019\u00a0\u2009\u202f"
-_ENOUGH_EVIDENCE = 200
 
 
 def _number_pattern(decimal: str, thousands: str) -> re.Pattern[str]:
@@ -68,29 +63,3 @@ def is_missing(cell: Cell, *, among_numbers: bool = False) -> bool:
         or text.lower() in _ALSO_MISSING
         or (among_numbers and text.lower() in _MISSING_AMONG_NUMBERS)
     )
-
-
-def find_decimal_mark(rows: Iterable[tuple[int, Iterable[Cell]]], *, point_is_usual: bool) -> str:
-    """Return the decimal mark that the numbered rows use, or refuse if they leave it open.
-
-    "1,234" fits both marks. So does "1.234", but that is in doubt only if not `point_is_usual`.
-    """
-    votes: Counter[str] = Counter()
-    doubt = None
-    for number, row in rows:
-        for cell in row:
-            if not isinstance(cell, str) or ("." not in cell and "," not in cell):
-                continue
-            marks = [mark for mark, form in _NUMBER.items() if form.fullmatch(cell)]
-            if len(marks) == 1 and marks[0] in cell:
-                votes[marks[0]] += 1
-            elif marks and doubt is None and ("," in cell or not point_is_usual):
-                doubt = number, cell
-        if votes.total() >= _ENOUGH_EVIDENCE:
-            break
-    if doubt and not votes:
-        raise ValueError(
-            f"row {doubt[0]} has {quoted(doubt[1])}, and nothing shows whether that mark sets off "
-            "decimals or thousands. Name the decimal mark: --decimal . or --decimal ,"
-        )
-    return "," if votes[","] > votes["."] else "."

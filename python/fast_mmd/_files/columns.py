@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import re
 import unicodedata
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,6 +11,7 @@ import pandas as pd
 
 from fast_mmd._files.cells import PANDAS_MISSING, Cell, is_missing, is_number, parse_number
 from fast_mmd._files.names import flag, quoted
+from fast_mmd._files.numerals import parse_numbers, plain_numbers
 from fast_mmd._files.options import TableOptions
 
 _TRUTH = {"true": True, "false": False}
@@ -35,15 +35,21 @@ class Converter:
         if column.dtype.kind == "c":
             raise ValueError(f"column {quoted(column.name)} holds complex numbers")
         if column.dtype.kind == "b":
-            return self._as_text(column.astype(object).where(column.notna(), ""))
+            written = column.astype(object).where(column.notna(), "").to_numpy()
+            return self._as_text(column, *pd.factorize(written))
         if column.dtype.kind in "iuf":
             return self._as_numbers(column, column.to_numpy(float, na_value=np.nan))
-        if categorical and self.typed:  # Codes such as "007" were stored as text on purpose.
-            return self._as_text(column)
-        numbers = self._plain_numbers(column)
-        if numbers is None:
-            numbers = self._written_numbers(column, categorical)
-        return self._as_text(column) if numbers is None else self._as_numbers(column, numbers)
+        cells = column.to_numpy()
+        stored_as_text = categorical and self.typed  # Codes such as "007", on purpose.
+        numbers = None if stored_as_text else plain_numbers(cells, self.decimal)
+        if numbers is not None:
+            return self._as_numbers(column, numbers)
+        codes, distinct = pd.factorize(cells)
+        if not stored_as_text:
+            numbers = self._written_numbers(column, codes, distinct, categorical)
+        if numbers is not None:
+            return self._as_numbers(column, numbers)
+        return self._as_text(column, codes, distinct)
 
     def _is_missing(self, cell: Cell, *, among_numbers: bool) -> bool:
         if self.options.missing is not None:
@@ -52,34 +58,25 @@ class Converter:
             return cell in PANDAS_MISSING
         return is_missing(cell, among_numbers=among_numbers)
 
-    def _plain_numbers(self, column: pd.Series) -> np.ndarray | None:
-        """Convert the usual column, in which every cell is a number as Python writes them."""
-        cells = column.to_numpy()
-        try:
-            numbers = cells.astype(float) if self.decimal == "." else None
-        except ValueError:
-            return None
-        return None if "_" in "".join(map(str, cells)) else numbers  # float("1_2") is 12.
-
-    def _written_numbers(self, column: pd.Series, categorical: bool) -> np.ndarray | None:
+    def _written_numbers(
+        self, column: pd.Series, codes: np.ndarray, distinct: np.ndarray, categorical: bool
+    ) -> np.ndarray | None:
         """Convert a column that is mostly numbers, or return None for any other."""
-        codes, distinct = pd.factorize(column.to_numpy())
-
-        def each(function: Callable[[Cell], object], dtype: type) -> np.ndarray:
-            return np.array(list(map(function, distinct)), dtype=dtype)[codes]
-
-        numbers = each(lambda cell: parse_number(cell, self.decimal), float)
-        present = ~each(lambda cell: self._is_missing(cell, among_numbers=True), bool)
-        strays = present & np.isnan(numbers)
-        if not strays.any():
-            return numbers if present.any() or column.map(is_missing).all() else None
+        numbers = parse_numbers(distinct, self.decimal)
+        stray = np.isnan(numbers)
+        stray[stray] = [not self._is_missing(cell, among_numbers=True) for cell in distinct[stray]]
+        if not stray.any():  # Without any number, "none" and "missing" are categories.
+            is_text = np.isnan(numbers).all() and not all(map(is_missing, distinct))
+            return None if is_text else numbers[codes]
         if categorical:
             return None
-        if 2 * each(is_number, bool).sum() > present.sum():
-            raise self._stray(column, strays)
+        present = stray | ~np.isnan(numbers)
+        numeric = present & [is_number(cell) for cell in distinct]
+        if 2 * numeric[codes].sum() > present[codes].sum():
+            raise self._stray(column, stray[codes])
         with_unit = sum(bool(_WITH_UNIT.fullmatch(str(cell))) for cell in distinct)
         if with_unit >= max(_MIN_MEASUREMENTS, len(distinct) / 2):
-            raise self._stray(column, strays, "Remove the unit")
+            raise self._stray(column, stray[codes], "Remove the unit")
         return None
 
     def _stray(self, column: pd.Series, strays: np.ndarray, cure: str = "") -> ValueError:
@@ -90,11 +87,11 @@ class Converter:
         elif not cure:
             cure = f"Correct it, mark it as missing with {flag('--missing', str(cell)[:60])}"
         others = f" (the first of {strays.sum():,})" if strays.sum() > 1 else ""
-        header = f" If that row holds the column names, pass --header {row}." * (position < 2)
         return ValueError(
             f"row {row}, column {quoted(column.name)}: {quoted(cell)} is not a number{others}. "
             f"{cure}, or pass {flag('--categorical', column.name)} or "
-            f"{flag('--drop', column.name)}.{header}"
+            f"{flag('--drop', column.name)}. If that row holds the column names, pass "
+            f"--header {row}."
         )
 
     def _as_numbers(self, column: pd.Series, numbers: np.ndarray) -> pd.Series:
@@ -110,12 +107,13 @@ class Converter:
         whole = ((numbers == np.trunc(numbers)) & (np.abs(numbers) < 2**53)).all()
         return pd.Series(numbers.astype(np.int64) if whole else numbers, column.index)
 
-    def _as_text(self, column: pd.Series) -> pd.Series:
+    def _as_text(self, column: pd.Series, codes: np.ndarray, distinct: np.ndarray) -> pd.Series:
         words = {
-            cell: unicodedata.normalize("NFC", str(cell))
-            for cell in column.unique()
+            code: unicodedata.normalize("NFC", str(cell))
+            for code, cell in enumerate(distinct)
             if not self._is_missing(cell, among_numbers=False)
         }
-        if words and all(word.lower() in _TRUTH for word in words.values()):
-            return column.map({cell: _TRUTH[word.lower()] for cell, word in words.items()})
-        return column.map(words)
+        is_truth = all(word.lower() in _TRUTH for word in words.values())
+        values = {code: _TRUTH[word.lower()] for code, word in words.items()} if is_truth else words
+        meanings = pd.Series([values.get(code, np.nan) for code in range(len(distinct))])
+        return meanings.take(codes).set_axis(column.index)

@@ -11,9 +11,9 @@ import numpy as np
 import pandas as pd
 
 from fast_mmd._files.atomic import PathLike
-from fast_mmd._files.cells import find_decimal_mark
 from fast_mmd._files.columns import Converter
 from fast_mmd._files.names import find_name, find_names, listing
+from fast_mmd._files.numerals import find_decimal_mark
 from fast_mmd._files.options import TableOptions
 from fast_mmd._files.sources import Source, blaming, has_header, read_source
 
@@ -57,9 +57,7 @@ def convert(
     if cells.empty:
         raise ValueError("--drop leaves no columns")
     written = cells.loc[:, (cells.dtypes == "object") & ~cells.columns.isin([text, *categorical])]
-    decimal = options.decimal or find_decimal_mark(
-        zip(written.index, written.to_numpy(), strict=True), point_is_usual=source.point_is_usual
-    )
+    decimal = options.decimal or find_decimal_mark(written, point_is_usual=source.point_is_usual)
     converter = Converter(decimal, options, source.typed)
     # Embeddings are stored with thousands of columns, which would be slow to take one by one.
     floats = cells.select_dtypes([np.float32, np.float64]).drop(columns=[text], errors="ignore")

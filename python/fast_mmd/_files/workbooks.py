@@ -9,16 +9,19 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from fast_mmd._extras import import_extra
-from fast_mmd._files.cells import Cell, as_cell
+from fast_mmd._files.cells import Cell, as_cell, is_number
 from fast_mmd._files.containers import check_unpacked_size, choose_part, reading
+from fast_mmd._files.grid import Grid
 from fast_mmd._files.options import MAX_PARSED_CELLS, check_shape
 
-_SAMPLE_ROWS = 50
+_MIN_TABLE_ROWS = 3
 
 
-def read_workbook(path: Path, sheet: str | None) -> list[list[Cell]]:
-    """Return the rows of `sheet`, or of the only sheet with a table, all of one length."""
+def read_workbook(path: Path, sheet: str | None) -> Grid:
+    """Return the cells of `sheet`, or of the only sheet with a table."""
     openpyxl = import_extra("openpyxl", "files", "Reading an Excel workbook")
     with path.open("rb") as file, warnings.catch_warnings():
         # It warns of styles and other features that it skips, none of which hold data.
@@ -36,7 +39,8 @@ def read_workbook(path: Path, sheet: str | None) -> list[list[Cell]]:
                 rows.append(row)
                 width = max(width, len(row))
                 check_shape(len(rows), width, MAX_PARSED_CELLS)
-    return [row + [""] * (width - len(row)) for row in rows]
+    cells = np.array([row + [""] * (width - len(row)) for row in rows], dtype=object)
+    return Grid.of(cells.reshape(len(rows), width), np.full(len(rows), width))
 
 
 def _rows(worksheet: Any) -> Iterator[list[Cell]]:
@@ -57,5 +61,5 @@ def _cell(value: Any) -> Cell:
 
 def _holds_table(worksheet: Any) -> bool:
     """Tell a sheet of data from one of notes."""
-    rows = [row for row in islice(_rows(worksheet), _SAMPLE_ROWS) if row]
-    return sum(len(row) > 1 or not isinstance(row[0], str) for row in rows) >= 3
+    rows = (row for row in _rows(worksheet) if len(row) > 1 or (row and is_number(row[0])))
+    return len(list(islice(rows, _MIN_TABLE_ROWS))) == _MIN_TABLE_ROWS
