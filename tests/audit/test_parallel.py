@@ -4,17 +4,19 @@ import os
 import signal
 import sys
 import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import joblib
 import numpy as np
 import pytest
 from lime.lime_tabular import LimeTabularExplainer
 from PIL import Image
-from threadpoolctl import threadpool_info
+from threadpoolctl import threadpool_info, threadpool_limits
 
 from fast_mmd import LocalExplainer, audit_images, audit_tabular, audit_text
 from fast_mmd._audit.checkpoint import Checkpoint
 from fast_mmd._audit.runner import run_tasks
+from fast_mmd._audit.threads import one_blas_thread
 
 ROWS = np.random.default_rng(0).integers(4, size=(400, 5)).astype(float)
 
@@ -97,6 +99,20 @@ def test_workers_share_the_cores_between_them_and_blas_gets_one_thread():
             found = run_tasks(threads, None, range(4), **options)
         assert set(found) == {(max(1, joblib.cpu_count() // 2), 1)}
     assert threadpool_info() == before
+
+
+def test_overlapping_audits_on_threads_give_blas_its_threads_back():
+    before = threadpool_info()
+    first, second = one_blas_thread(), one_blas_thread()
+    with ThreadPoolExecutor(1) as one, ThreadPoolExecutor(1) as other:
+        one.submit(first.__enter__).result()
+        other.submit(second.__enter__).result()
+        one.submit(first.__exit__, None, None, None).result()
+        other.submit(second.__exit__, None, None, None).result()
+        assert threadpool_info() == before
+        # threadpoolctl ignores other threads while one has not given up its control.
+        with threadpool_limits(1):
+            assert {pool["num_threads"] for pool in threadpool_info()} == {1}
 
 
 def test_a_model_that_cannot_be_pickled_is_pointed_to_threads(audit, serial):

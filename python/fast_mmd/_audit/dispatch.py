@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import secrets
 import warnings
-from collections.abc import Callable, Generator, Iterable
+from collections.abc import Callable, Generator, Iterable, Iterator
 from functools import partial
 from typing import Any, TypeAlias
 
@@ -36,7 +36,14 @@ def dispatch(
     function: Callable[..., Any], shared: object, tasks: Iterable[Task], n_jobs: int | None
 ) -> Generator[tuple[int, Any], None, None]:
     """Yield each task's position and result as soon as it finishes."""
-    work = partial(_run, function, shared)
+    # Tasks on threads share this limit, so that one's end cannot lift it for the others.
+    with one_blas_thread():
+        yield from _on_backend(partial(_run, function, shared), tasks, n_jobs)
+
+
+def _on_backend(
+    work: Callable[..., Any], tasks: Iterable[Task], n_jobs: int | None
+) -> Iterator[tuple[int, Any]]:
     backend, _ = get_active_backend()
     if type(backend).__name__ == "DaskDistributedBackend":
         from fast_mmd._audit.cluster import run_on_cluster

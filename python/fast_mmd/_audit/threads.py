@@ -8,30 +8,29 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from functools import cache
-from typing import Any
 
 from threadpoolctl import ThreadpoolController
 
 _lock = threading.Lock()
-_limits: list[Any] = []
 
 
 @contextmanager
 def one_blas_thread() -> Iterator[None]:
-    """Limit BLAS until the last thread that entered has left, since the limit is process-wide."""
-    with _lock:
-        _limits.append(None if _limits else _controller().limit(limits=1, user_api="blas"))
-    try:
-        yield
-    finally:
+    """Limit BLAS, for this thread or for the whole process as the library has it.
+
+    A limit that is already there is left to whoever set it. Otherwise the last of several threads
+    to leave would restore a limit of 1 for good.
+    """
+    with ExitStack() as stack:
         with _lock:
-            if (limit := _limits.pop()) is not None:
-                limit.restore_original_limits()
+            if any(library.num_threads != 1 for library in _blas().lib_controllers):
+                stack.enter_context(_blas().limit(limits=1))
+        yield
 
 
 @cache
-def _controller() -> ThreadpoolController:
+def _blas() -> ThreadpoolController:
     """Finding the libraries takes milliseconds, so do it once."""
-    return ThreadpoolController()
+    return ThreadpoolController().select(user_api="blas")
