@@ -5,10 +5,12 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
-from sklearn.neighbors import NearestNeighbors
+from scipy import sparse
+from sklearn.neighbors import BallTree, NearestNeighbors
 
 _MAX_DEFAULT_NEIGHBORS = 100
 _SPARE_NEIGHBORS = 8
+_EUCLIDEAN = ("euclidean", "l2", "minkowski")
 
 
 def default_n_neighbors(n_rows: int) -> int:
@@ -35,17 +37,26 @@ class NeighborSearch:
 
     def __init__(self, points: Any, metric: Any = "euclidean") -> None:
         self._n_points = points.shape[0]
-        self._index = NearestNeighbors(algorithm="brute", metric=metric, n_jobs=1).fit(points)
+        self._dense = not sparse.issparse(points)
+        if self._dense and metric in _EUCLIDEAN:
+            # One leaf is a scan by direct differences. "brute" expands the squares, which cancel
+            # for rows far from the origin, such as timestamps.
+            self._query = BallTree(points, leaf_size=self._n_points).query
+        else:
+            index = NearestNeighbors(algorithm="brute", metric=metric, n_jobs=1)
+            self._query = index.fit(points).kneighbors
 
     def nearest(self, point: Any, n: int) -> np.ndarray:
         """Return the positions of the `n` rows nearest to the one-row `point`, nearest first.
 
         Ties go to the earlier row, so the answer for a smaller `n` is a prefix of this one.
         """
+        if self._dense and sparse.issparse(point):
+            point = point.toarray()
         n_fetched = n + _SPARE_NEIGHBORS
         while True:
             n_fetched = min(n_fetched, self._n_points)
-            (distances,), (positions,) = self._index.kneighbors(point, n_fetched)
+            (distances,), (positions,) = self._query(point, n_fetched)
             # Which of the rows tied at its limit scikit-learn returns depends on its threads.
             if n_fetched == self._n_points or distances[-1] > distances[n - 1]:
                 return positions[np.lexsort((positions, distances))[:n]]

@@ -64,6 +64,11 @@ def test_documents_without_words_are_skipped_and_the_rest_go_on(pipeline, quick)
         "the document has no words"
     ]
     assert found["data_shift"].notna().tolist() == [False, False, False, True, True]
+    assert "only one word" in report._record.notes[0].text
+
+
+def test_a_short_document_gets_a_note_on_its_blank_samples(pipeline, quick):
+    report = audit_text(pipeline, REFERENCE, ["word3 word4"], **quick)
     assert "removes every word" in report._record.notes[0].text
 
 

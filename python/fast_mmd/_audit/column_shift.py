@@ -32,19 +32,19 @@ def compare_columns(
     random_rows: np.ndarray,
 ) -> ColumnFigures:
     """Compare rows from `domain.filled_codes`, column by column."""
+    numeric = domain.schema.numeric
+    real = domain.standardize(neighbors).round(_DECIMALS)
 
     def shift(rows: np.ndarray) -> np.ndarray:
         shifts = np.empty(rows.shape[1])
-        numbers = (domain.standardize(codes).round(_DECIMALS) for codes in (rows, neighbors))
-        shifts[domain.schema.numeric] = _kolmogorov_smirnov(*numbers)
+        shifts[numeric] = _kolmogorov_smirnov(domain.standardize(rows).round(_DECIMALS), real)
         for j in domain.schema.categories:
             shifts[j] = _total_variation(rows[:, j], neighbors[:, j])
         return shifts
 
     def distance(rows: np.ndarray) -> np.ndarray:
         gaps = (rows != instance).astype(float)
-        gaps[:, domain.schema.numeric] = np.abs(rows - instance)[:, domain.schema.numeric]
-        gaps[:, domain.schema.numeric] /= domain.scale
+        gaps[:, numeric] = np.abs(rows - instance)[:, numeric] / domain.scale
         return gaps.mean(axis=0)
 
     figures = shift(samples), shift(random_rows), distance(samples), distance(neighbors)
@@ -68,11 +68,11 @@ def average_columns(
 
 def _kolmogorov_smirnov(x: np.ndarray, y: np.ndarray) -> np.ndarray:
     """Return SciPy's two-sample statistic for all columns at once, without its costly p-values."""
-    pooled = np.concatenate([x, y])
-    order = pooled.argsort(axis=0)
-    gaps = np.where(order < len(x), len(y), -len(x)).cumsum(axis=0)[:-1]
-    ends_tie = np.diff(np.take_along_axis(pooled, order, axis=0), axis=0) > 0
-    return np.abs(gaps * ends_tie).max(axis=0) / (len(x) * len(y))
+    pooled = np.ascontiguousarray(np.concatenate([x, y]).T)
+    gaps = np.where(pooled.argsort() < len(x), len(y), -len(x)).cumsum(axis=1)[:, :-1]
+    pooled.sort()
+    ends_tie = pooled[:, 1:] > pooled[:, :-1]
+    return np.abs(gaps * ends_tie).max(axis=1) / (len(x) * len(y))
 
 
 def _total_variation(x: np.ndarray, y: np.ndarray) -> float:

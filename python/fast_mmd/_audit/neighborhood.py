@@ -17,6 +17,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 import numpy as np
+from scipy import linalg
 
 from fast_mmd._audit.reference import Reference
 from fast_mmd._domains import Batch, Matrix, Model
@@ -45,7 +46,9 @@ class Rows:
 
     def rmse_of(self, answers: np.ndarray | float) -> float:
         """Return the root mean squared error of `answers` against the model."""
-        return float(np.sqrt(np.mean((answers - self.predictions) ** 2)))
+        # Unlike a sum of squares, this norm neither overflows nor vanishes.
+        norm = linalg.norm(answers - self.predictions, check_finite=False)
+        return float(norm / np.sqrt(len(self)))
 
 
 @dataclass(frozen=True, eq=False)

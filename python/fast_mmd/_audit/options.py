@@ -6,6 +6,8 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
+import numpy as np
+
 from fast_mmd._audit.dispatch import check_jobs
 from fast_mmd._domains import Embed
 from fast_mmd._explainers.base import Explainer
@@ -43,6 +45,8 @@ def neighborhood_sizes(n_neighbors: Sizes, n_rows: int, rows: str = "reference")
     """Return the distinct sizes in rising order, if the `n_rows` of `rows` can supply them."""
     if n_neighbors is None:
         n_neighbors = default_n_neighbors(n_rows)
+    if isinstance(n_neighbors, np.ndarray):
+        n_neighbors = n_neighbors.tolist()
     several = isinstance(n_neighbors, Iterable) and not isinstance(n_neighbors, str)
     given: Any = n_neighbors if several else [n_neighbors]
     sizes = sorted({check_count("n_neighbors", n, minimum=2) for n in given})

@@ -45,18 +45,25 @@ def project(found: Neighborhood, n_points: int) -> Projection:
 
 
 def _principal_coordinates(points: Matrix) -> tuple[np.ndarray, float]:
-    """Return two principal components, from the Gram matrix so that sparse rows stay sparse."""
-    n_points = points.shape[0]
+    """Return two principal components, and the share of the variance that they hold."""
+    n_points, width = points.shape
     points = points - points[np.zeros(n_points, dtype=int)]
-    gram = points @ points.T
-    gram = gram if isinstance(gram, np.ndarray) else gram.toarray()
-    gram = gram - gram.mean(axis=0) - gram.mean(axis=1)[:, None] + gram.mean()
-    if not gram.trace() > 0:
+    narrow = isinstance(points, np.ndarray) and 2 <= width < n_points
+    if narrow:
+        points = points - points.mean(axis=0)
+        products = points.T @ points
+    else:  # The Gram matrix is smaller, and lets sparse rows stay sparse.
+        gram = points @ points.T
+        gram = gram if isinstance(gram, np.ndarray) else gram.toarray()
+        products = gram - gram.mean(axis=0) - gram.mean(axis=1)[:, None] + gram.mean()
+    total = products.trace()
+    if not total > 0:
         return np.zeros((n_points, 2)), 1.0
-    variances, axes = linalg.eigh(gram)
+    variances, axes = linalg.eigh(products)
     variances, axes = variances[:-3:-1].clip(min=0), axes[:, :-3:-1]
-    signs = np.sign(axes[np.abs(axes).argmax(axis=0), [0, 1]])
-    return axes * signs * np.sqrt(variances), min(1.0, float(variances.sum() / gram.trace()))
+    coordinates = points @ axes if narrow else axes * np.sqrt(variances)
+    signs = np.sign(coordinates[np.abs(coordinates).argmax(axis=0), [0, 1]])
+    return coordinates * signs, min(1.0, float(variances.sum() / total))
 
 
 def _rounded(values: np.ndarray, extent: float) -> tuple[float, ...]:

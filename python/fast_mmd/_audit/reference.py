@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from fast_mmd._domains import Batch, Matrix, Model, stack
+from fast_mmd._domains.base import MAX_SQUARABLE, too_large_to_square
 from fast_mmd._neighbors import NeighborSearch
 from fast_mmd._progress import Progress, ProgressBar
 
@@ -45,6 +46,11 @@ class Reference:
             raise ValueError(
                 f"model returned NaN or infinity for {np.count_nonzero(~finite):,} rows of "
                 f"reference, first at position {finite.argmin()}: make it handle them, or drop them"
+            )
+        if too_large_to_square(reference.embedding):
+            raise ValueError(
+                f"embed gave values beyond {MAX_SQUARABLE:g}, whose distances overflow: "
+                "make it rescale them"
             )
         return reference
 

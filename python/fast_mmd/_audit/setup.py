@@ -57,7 +57,7 @@ class Setup:
                 f"n_neighbors is {sizes[-1]:,}, but reference has only {len(rows) - 1:,} row(s) "
                 "besides the instance itself: lower it, or give more rows"
             )
-        keys = list(map(Key.of, index_labels(instances, len(collected))))
+        keys = list(map(Key.of, index_labels(domain, instances, len(collected))))
         return cls(wrapped, adapted, explain_kwargs, rows, collected, keys, digests, sizes, options)
 
     @property

@@ -8,12 +8,12 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from .._files.output import prepare_folder
-from . import options
-from .console import tell
+from fast_mmd._cli import options
+from fast_mmd._cli.console import tell
+from fast_mmd._files.output import prepare_folder
 
 if TYPE_CHECKING:
-    from .._experiments.run import Run
+    from fast_mmd._experiments.run import Run
 
 
 def add_parser(subparsers: options.Subparsers) -> None:
@@ -151,21 +151,21 @@ def _add_shared(parser: argparse.ArgumentParser, sizes: str, limit: str | None =
 
 
 def _iris(args: argparse.Namespace) -> None:
-    from .._experiments import iris
+    from fast_mmd._experiments import iris
 
     with _running(args, iris.FILES) as run:
         print(iris.reproduce(run))
 
 
 def _newsgroups(args: argparse.Namespace) -> None:
-    from .._experiments import newsgroups
+    from fast_mmd._experiments import newsgroups
 
     with _running(args, newsgroups.FILES) as run:
         print(newsgroups.reproduce(run, args.data))
 
 
 def _imagenet(args: argparse.Namespace) -> None:
-    from .._experiments import imagenet
+    from fast_mmd._experiments import imagenet
 
     cache = (args.out or options.RESULTS) / "embeddings"
     with _running(args, imagenet.FILES, args.data, Path(args.network)) as run:
@@ -177,9 +177,9 @@ def _remedies(args: argparse.Namespace) -> None:
         raise ValueError("each --data needs one --target, the column to predict")
     if not args.data and (args.drop or args.categorical):
         raise ValueError("--drop and --categorical name columns of --data, which was not given")
-    from .._experiments import remedies
-    from . import stand_in
-    from .study_tables import study_tables
+    from fast_mmd._cli import stand_in
+    from fast_mmd._cli.study_tables import study_tables
+    from fast_mmd._experiments import remedies
 
     tables = study_tables(args)
     with _running(args, remedies.FILES, *args.data) as run:
@@ -189,7 +189,7 @@ def _remedies(args: argparse.Namespace) -> None:
 @contextmanager
 def _running(args: argparse.Namespace, files: tuple[str, ...], *inputs: Path) -> Iterator[Run]:
     """Claim the folder and connect to the workers, and afterward say where the results are."""
-    from .._experiments.run import CHECKPOINT, Run
+    from fast_mmd._experiments.run import CHECKPOINT, Run
 
     with options.workers(args) as n_jobs:
         out = args.out or _default_folder(args, inputs)

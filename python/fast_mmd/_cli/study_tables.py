@@ -9,12 +9,12 @@ from pathlib import Path
 
 from sklearn.datasets import load_breast_cancer, load_iris, load_wine
 
-from .._experiments.trial import Table
-from .._files.names import find_name, named_among, quoted
-from .._files.tables import read_table
-from .._report.wording import count
-from . import options
-from .screening import screen_columns
+from fast_mmd._cli import options
+from fast_mmd._cli.screening import screen_columns
+from fast_mmd._experiments.trial import Table
+from fast_mmd._files.names import find_name, named_among, quoted
+from fast_mmd._files.tables import read_table
+from fast_mmd._report.wording import count
 
 _log = logging.getLogger(__name__)
 

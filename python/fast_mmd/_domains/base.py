@@ -21,6 +21,8 @@ Batch: TypeAlias = Any
 Matrix: TypeAlias = Any
 Positions: TypeAlias = Sequence[int] | np.ndarray
 
+MAX_SQUARABLE = 1e150
+
 
 class Domain(Protocol):
     """Tables, text or images."""
@@ -53,14 +55,19 @@ def all_digests(domain: Domain, rows: Batch) -> np.ndarray:
     return np.concatenate([domain.digests(batch) for batch in domain.batches(rows)])
 
 
-def index_labels(data: Any, n_rows: int) -> list[Any]:
+def index_labels(domain: Domain, data: Any, n_rows: int) -> list[Any]:
     """Return the pandas index labels of the `n_rows` rows in `data`, or else their positions."""
-    if isinstance(data, (pd.DataFrame, pd.Series)):
-        if len(data) == n_rows:
-            return list(data.index)
-        if isinstance(data, pd.Series) and data.name is not None:  # One row of a table.
-            return [data.name]
+    if isinstance(data, pd.Series) and domain.kind == "tabular":  # One row of a table.
+        return [0 if data.name is None else data.name]
+    if isinstance(data, (pd.DataFrame, pd.Series)) and len(data) == n_rows:
+        return list(data.index)
     return list(range(n_rows))
+
+
+def too_large_to_square(matrix: Matrix) -> bool:
+    """Return whether sums of squares of these values, as in a distance, could overflow."""
+    values = matrix.data if sparse.issparse(matrix) else matrix
+    return bool(max(values.max(initial=0), -values.min(initial=0)) > MAX_SQUARABLE)
 
 
 def stack(parts: Sequence[Matrix]) -> Matrix:

@@ -16,6 +16,7 @@ import pandas as pd
 UNKNOWN = -1
 
 _NUMERIC_CONTENT = {"floating", "integer", "mixed-integer-float", "decimal"}
+_EXACT_INTEGERS = 2**53  # From here on, a float stands for several integers.
 _MISSING = "missing", None  # Stands for None, NaN, NA and NaT alike, which do not compare equal.
 
 
@@ -33,7 +34,21 @@ def category_name(value: Any) -> str:
     """Return a category as an explanation or a report shows it."""
     if is_missing(value):
         return "(missing)"
-    return f"{value:.15g}" if isinstance(value, float) else str(value)
+    return str(value + 0.0).removesuffix(".0") if isinstance(value, float) else str(value)
+
+
+def as_objects(cells: pd.Series | pd.DataFrame) -> np.ndarray:
+    """Return cells as objects. `to_numpy` alone passes integer categories with gaps via floats."""
+    return cells.astype(object).to_numpy()
+
+
+def infer_types(cells: pd.Series) -> pd.Series:
+    """Give a column of objects its natural dtype, unless floats would merge its integers."""
+    typed = cells.infer_objects()
+    if cells.dtype == object and typed.dtype.kind == "f":
+        long = cells[typed.abs() >= _EXACT_INTEGERS]
+        return cells if any(map(_is_long_integer, long)) else typed
+    return typed
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,12 +71,17 @@ class Column:
         if not categorical and content.startswith("mixed"):
             _refuse_stray_text(cells, where)
         try:
-            distinct = _distinct(cells.to_numpy(object))
+            distinct = _distinct(as_objects(cells))
         except TypeError as error:
             raise TypeError(
                 f"{where} holds values that are neither numbers nor categories ({error}): drop it"
             ) from None
         return cls(cells.name, cells.dtype, tuple(_sorted(distinct)))
+
+    @cached_property
+    def has_long_codes(self) -> bool:
+        """Whether some categories are integers that floats cannot tell apart."""
+        return any(map(_is_long_integer, self.categories or ()))
 
     def encode(self, cells: np.ndarray) -> np.ndarray:
         """Return the code of each category in an object array, or `UNKNOWN`."""
@@ -85,7 +105,12 @@ class Column:
 
     def conform(self, cells: pd.Series) -> Any:
         """Return categorical `cells` with this column's dtype and spelling, where they fit it."""
-        values = cells.to_numpy(object)
+        values = as_objects(cells)
+        if self.has_long_codes and any(map(_is_long_float, values)):
+            raise ValueError(
+                f"column {self.name!r} has integer codes too long for floats, but was given as "
+                "floats: keep its dtype, and select a row with frame.iloc[[i]], not frame.iloc[i]"
+            )
         column = self.including(values)
         return column.decode(column.encode(values))
 
@@ -103,10 +128,18 @@ class Column:
             dtype = pd.CategoricalDtype([*dtype.categories, *new], dtype.ordered) if new else dtype
         try:
             typed = cells.astype(dtype)
-        except (TypeError, ValueError):
-            return cells.infer_objects()
+        except (TypeError, ValueError, OverflowError):
+            return infer_types(cells)
         unchanged = list(map(_lookup_key, typed)) == list(map(_lookup_key, cells))
-        return typed if unchanged else cells.infer_objects()
+        return typed if unchanged else infer_types(cells)
+
+
+def _is_long_integer(value: Any) -> bool:
+    return isinstance(value, (int, np.integer)) and abs(int(value)) > _EXACT_INTEGERS
+
+
+def _is_long_float(value: Any) -> bool:
+    return isinstance(value, (float, np.floating)) and abs(value) >= _EXACT_INTEGERS
 
 
 def _lookup_key(value: Any) -> Hashable:

@@ -2,17 +2,16 @@
 
 from __future__ import annotations
 
-import sys
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Literal, TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
 
-from fast_mmd._domains.columns import Column
+from fast_mmd._domains.columns import Column, as_objects
+from fast_mmd._domains.forms import Form, as_frame
 
 Categorical: TypeAlias = Iterable[Hashable] | str | int | None
 
@@ -29,12 +28,12 @@ class TableSchema:
     """
 
     columns: tuple[Column, ...]
-    form: Literal["pandas", "polars", "array"]
+    form: Form
 
     @classmethod
     def fit(cls, data: Any, name: str, categorical: Categorical = None) -> TableSchema:
         """Describe the table `data`, which error messages call `name`."""
-        frame = _as_frame(data, name)
+        frame = as_frame(data, name)
         declared = find_columns(categorical, list(frame.columns))
         columns = tuple(
             Column.fit(cells, name, categorical=position in declared)
@@ -46,14 +45,12 @@ class TableSchema:
                     f"column {column.name!r} of {name} has over {MAX_CATEGORIES:,} categories: "
                     "drop it if it is an identifier, or merge its rare values"
                 )
-        if isinstance(data, (pd.DataFrame, pd.Series)):
-            return cls(columns, "pandas")
-        return cls(columns, "polars" if _is_polars(data) else "array")
+        return cls(columns, Form.of(data))
 
     @staticmethod
     def names_in(data: Any, name: str) -> list[Hashable]:
         """Return the column names of the table `data`."""
-        return list(_as_frame(data, name).columns)
+        return list(as_frame(data, name).columns)
 
     @cached_property
     def names(self) -> list[Hashable]:
@@ -72,7 +69,7 @@ class TableSchema:
 
     def conform(self, data: Any, name: str) -> pd.DataFrame:
         """Check `data` and return it with these columns, matched by name if both have names."""
-        frame = self._align(_as_frame(data, name), name)
+        frame = self._align(data, name)
         numbers = np.zeros(frame.shape)
         numbers[:, self.numeric] = _as_numbers(frame.take(self.numeric, axis=1), name)
         cells = {j: self.columns[j].conform(frame.iloc[:, j]) for j in self.categories}
@@ -87,39 +84,38 @@ class TableSchema:
 
     def encode(self, frame: pd.DataFrame) -> np.ndarray:
         """Return a conformed frame as a matrix of numbers and category codes."""
+        if not self.categories:
+            return np.array(frame.to_numpy(float), order="C")
         codes = np.empty(frame.shape)
-        numbers = frame.take(self.numeric, axis=1) if self.categories else frame
-        codes[:, self.numeric] = numbers.to_numpy(float)
+        codes[:, self.numeric] = frame.take(self.numeric, axis=1).to_numpy(float)
         for j, cells in self._categorical_cells(frame):
             codes[:, j] = self.columns[j].encode(cells)
         return codes
 
     def decode(self, codes: np.ndarray) -> pd.DataFrame:
-        """Undo `encode`."""
+        """Undo `encode`. The frame may share its memory with `codes`."""
         cells = {j: self.columns[j].decode(codes[:, j]) for j in self.categories}
         return self._assemble(codes, cells)
 
     def present(self, frame: pd.DataFrame) -> Any:
         """Return a copy of a conformed frame in the user's form."""
-        if self.form == "pandas":
-            return frame.copy()
-        if self.form == "polars":
-            import polars
-
-            cells = frame.astype(object).where(frame.notna(), None)
-            return polars.DataFrame(cells.to_dict("list"), infer_schema_length=None)
-        all_numbers = all(map(pd.api.types.is_numeric_dtype, frame.dtypes))
-        return np.array(frame.to_numpy(float if all_numbers else object), order="C")
+        as_floats = not self.categories or (
+            all(map(pd.api.types.is_numeric_dtype, frame.dtypes))
+            and not any(column.has_long_codes for column in self.columns)
+        )
+        return self.form.convert(frame, as_floats=as_floats)
 
     def _categorical_cells(self, frame: pd.DataFrame) -> Iterable[tuple[int, np.ndarray]]:
         """Convert all categorical columns at once, since pandas is slow to hand out each."""
         if not self.categories:
             return ()
-        cells = frame.take(list(self.categories), axis=1).to_numpy(object)
+        cells = as_objects(frame.take(list(self.categories), axis=1))
         return zip(self.categories, cells.T, strict=True)
 
     def _assemble(self, numbers: np.ndarray, cells: dict[int, Any]) -> pd.DataFrame:
-        frame = pd.DataFrame(dict(enumerate(numbers.T)) | cells if cells else numbers)
+        if not cells:
+            return pd.DataFrame(numbers, columns=self._header, copy=False)
+        frame = pd.DataFrame(dict(enumerate(numbers.T)) | cells)
         frame.columns = self._header
         return frame
 
@@ -127,9 +123,10 @@ class TableSchema:
     def _header(self) -> pd.Index:
         return pd.Index(self.names)
 
-    def _align(self, frame: pd.DataFrame, name: str) -> pd.DataFrame:
+    def _align(self, data: Any, name: str) -> pd.DataFrame:
+        frame = as_frame(data, name)
         given = list(frame.columns)
-        if set(given) == set(self.names):
+        if Form.of(data).has_names and set(given) == set(self.names):
             return frame.loc[:, self.names]
         if not (_are_positions(given) or _are_positions(self.names)):
             lacking = [column for column in self.names if column not in given]
@@ -166,40 +163,6 @@ def find_columns(categorical: Categorical, names: list[Hashable]) -> set[int]:
 
 def _are_positions(names: list[Any]) -> bool:
     return names == list(range(len(names)))
-
-
-def _is_polars(data: Any) -> bool:
-    return "polars" in sys.modules and isinstance(data, sys.modules["polars"].DataFrame)
-
-
-def _as_frame(data: Any, name: str) -> pd.DataFrame:
-    """Return a table as a DataFrame. A Series or a 1-D array is one row."""
-    if sparse.issparse(data):
-        raise TypeError(
-            f"{name} is sparse, but a table must be dense: call .toarray() on it, or give the "
-            "columns from before they were encoded. For documents, use audit_text."
-        )
-    if isinstance(data, pd.DataFrame):
-        frame = data
-    elif isinstance(data, pd.Series):
-        frame = data.to_frame().T.infer_objects()
-    elif _is_polars(data):
-        frame = pd.DataFrame(data.to_dict(as_series=False))
-    else:
-        cells = np.asanyarray(data, dtype=object if isinstance(data, (list, tuple)) else None)
-        if cells.ndim not in (1, 2):
-            raise ValueError(
-                f"{name} must be a DataFrame or an array of rows and columns, "
-                f"not a {type(data).__name__} with {cells.ndim} axes"
-            )
-        cells = cells.astype(cells.dtype.newbyteorder("="), copy=False)
-        frame = pd.DataFrame(cells if cells.ndim == 2 else cells[None]).infer_objects()
-    if frame.empty:
-        raise ValueError(f"{name} is empty: it has {len(frame)} rows, {frame.shape[1]} columns")
-    if frame.columns.has_duplicates:
-        repeated = frame.columns[frame.columns.duplicated()][0]
-        raise ValueError(f"{name} has more than one column called {repeated!r}: rename them")
-    return frame
 
 
 def _as_numbers(cells: pd.DataFrame, name: str) -> np.ndarray:

@@ -44,18 +44,25 @@ class TabularDomain:
         rows = schema.conform(data, name)
         numbers = rows.iloc[:, schema.numeric].to_numpy(float)
         missing = np.isnan(numbers)
+        # In units of a power of two near each column's largest value, which is exact, squares
+        # neither overflow nor vanish.
+        largest = np.where(missing, 0, np.abs(numbers)).max(axis=0)
+        unit = np.ldexp(1.0, np.frexp(largest)[1] - 1)
+        numbers = numbers / unit
         median = np.nanmedian(np.where(missing.all(axis=0), 0, numbers), axis=0)
         numbers = np.where(missing, median, numbers)
         # The standard deviation of equal values can be rounding noise rather than 0.
-        scale = numbers.std(axis=0)
+        scale = numbers.std(axis=0) * unit
         scale[(np.ptp(numbers, axis=0) == 0) | (scale == 0)] = 1
-        return cls(schema, median, numbers.mean(axis=0), scale), rows
+        return cls(schema, median * unit, numbers.mean(axis=0) * unit, scale), rows
 
     def collect(self, data: Any, name: str) -> pd.DataFrame:
         return self.schema.conform(data, name)
 
     def take(self, rows: pd.DataFrame, positions: Positions) -> pd.DataFrame:
-        return rows.take(np.asarray(positions, dtype=np.intp)).reset_index(drop=True)
+        taken = rows.take(np.asarray(positions, dtype=np.intp))
+        taken.index = pd.RangeIndex(len(taken))  # `reset_index` would copy it again.
+        return taken
 
     def batches(self, rows: pd.DataFrame) -> Iterator[pd.DataFrame]:
         for start in range(0, len(rows), _BATCH_ROWS):

@@ -10,9 +10,9 @@ import pandas as pd
 from scipy.special import expit
 from sklearn.ensemble import RandomForestRegressor
 
-from .._audit.setup import Setup
-from .._domains import Model, TabularDomain
-from .._explainers.base import Recorder, Term
+from fast_mmd._audit.setup import Setup
+from fast_mmd._domains import Model, TabularDomain
+from fast_mmd._explainers.base import Recorder, Term
 
 _Function = Callable[[np.ndarray], np.ndarray]
 

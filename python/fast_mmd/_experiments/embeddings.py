@@ -12,13 +12,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._audit.dispatch import dispatch
-from .._domains import ImageDomain
-from .._files.atomic import write_bytes
-from .._progress import ProgressBar
-from .image_folder import read_images
-from .network import Network
-from .run import Run
+from fast_mmd._audit.dispatch import dispatch
+from fast_mmd._domains import ImageDomain
+from fast_mmd._experiments.image_folder import read_images
+from fast_mmd._experiments.network import Network
+from fast_mmd._experiments.run import Run
+from fast_mmd._files.atomic import write_bytes
+from fast_mmd._progress import ProgressBar
 
 _IMAGES_PER_FILE = 50
 _FORMAT = 1  # Raise it when the same files and graph would give other numbers.

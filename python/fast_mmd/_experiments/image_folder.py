@@ -9,8 +9,8 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageOps
 
-from .._domains.images import load_rgb
-from .._files.archives import visible
+from fast_mmd._domains.images import load_rgb
+from fast_mmd._files.archives import visible
 
 #: Each takes about 8 kB in every worker, and 30 ms of a core to embed.
 MAX_IMAGES = 100_000

@@ -9,23 +9,28 @@ from pathlib import Path
 
 import numpy as np
 
-from .._audit.neighborhood import Neighborhood
-from .._audit.reference import Reference
-from .._audit.runner import task_seed
-from .._domains import ImageDomain, Model
-from .._explainers.lime_image import ImageLime
-from .._files.archives import open_folder
-from .._files.atomic import write_figure
-from .._report.wording import count, percent
-from . import shift_study, shift_text
-from .embeddings import embed_files
-from .image_folder import find_images, imagenet_classes, read_images, split_images
-from .network import Network
-from .published import IMAGENET
-from .recipe import Findings, Study, study_instance
-from .run import Run
-from .shift_figures import draw_example
-from .weights import load_network
+from fast_mmd._audit.neighborhood import Neighborhood
+from fast_mmd._audit.reference import Reference
+from fast_mmd._audit.runner import task_seed
+from fast_mmd._domains import ImageDomain, Model
+from fast_mmd._experiments import shift_study, shift_text
+from fast_mmd._experiments.embeddings import embed_files
+from fast_mmd._experiments.image_folder import (
+    find_images,
+    imagenet_classes,
+    read_images,
+    split_images,
+)
+from fast_mmd._experiments.network import Network
+from fast_mmd._experiments.published import IMAGENET
+from fast_mmd._experiments.recipe import Findings, Study, study_instance
+from fast_mmd._experiments.run import Run
+from fast_mmd._experiments.shift_figures import draw_example
+from fast_mmd._experiments.weights import load_network
+from fast_mmd._explainers.lime_image import ImageLime
+from fast_mmd._files.archives import open_folder
+from fast_mmd._files.atomic import write_figure
+from fast_mmd._report.wording import count, percent
 
 FILES = (*shift_study.FILES, "example.png")
 

@@ -11,7 +11,7 @@ import joblib
 import numpy as np
 from scipy.special import softmax
 
-from .._extras import import_extra
+from fast_mmd._extras import import_extra
 
 _DEFAULT_SIDE = 224
 

@@ -11,16 +11,16 @@ from sklearn.feature_extraction.text import CountVectorizer, TfidfTransformer
 from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.svm import LinearSVC
 
-from .._audit.reference import Reference
-from .._audit.threads import one_blas_thread
-from .._domains import Matrix, Model, TextDomain
-from .._explainers.lime_text import TextLime
-from .._report.wording import count, percent
-from . import shift_study, shift_text
-from .posts import GROUPS, Posts, load_posts
-from .published import NEWSGROUPS
-from .recipe import Study
-from .run import Run
+from fast_mmd._audit.reference import Reference
+from fast_mmd._audit.threads import one_blas_thread
+from fast_mmd._domains import Matrix, Model, TextDomain
+from fast_mmd._experiments import shift_study, shift_text
+from fast_mmd._experiments.posts import GROUPS, Posts, load_posts
+from fast_mmd._experiments.published import NEWSGROUPS
+from fast_mmd._experiments.recipe import Study
+from fast_mmd._experiments.run import Run
+from fast_mmd._explainers.lime_text import TextLime
+from fast_mmd._report.wording import count, percent
 
 FILES = shift_study.FILES
 

@@ -12,11 +12,11 @@ from typing import Any
 
 import numpy as np
 
-from .._audit.neighborhood import Neighborhood, Rows
-from .._audit.reference import Reference
-from .._domains import Batch, Model
-from .._explainers.base import Explainer, UnexplainableError
-from .._two_sample import mmd_test
+from fast_mmd._audit.neighborhood import Neighborhood, Rows
+from fast_mmd._audit.reference import Reference
+from fast_mmd._domains import Batch, Model
+from fast_mmd._explainers.base import Explainer, UnexplainableError
+from fast_mmd._two_sample import mmd_test
 
 ALPHA = 0.05
 SHIFTS = ("data_shift", "label_shift")

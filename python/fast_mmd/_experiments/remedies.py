@@ -10,13 +10,13 @@ import numpy as np
 import pandas as pd
 from pandas.util import hash_pandas_object
 
-from .._audit.runner import run_tasks
-from .._files.atomic import write_figure
-from .._files.output import write_csv
-from .._report.records import FIGURE_COLUMNS
-from . import remedy_results
-from .run import CHECKPOINT, Run
-from .trial import Fit, Plan, Table, Trial, run_trial
+from fast_mmd._audit.runner import run_tasks
+from fast_mmd._experiments import remedy_results
+from fast_mmd._experiments.run import CHECKPOINT, Run
+from fast_mmd._experiments.trial import Fit, Plan, Table, Trial, run_trial
+from fast_mmd._files.atomic import write_figure
+from fast_mmd._files.output import write_csv
+from fast_mmd._report.records import FIGURE_COLUMNS
 
 FILES = (CHECKPOINT, "results.csv", "summary.csv", "attribution.csv", "remedies.png")
 REPEATS = 10

@@ -10,11 +10,11 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from .._report import frames
-from .._report.wording import name, number, percent, series
-from .._style import BLUE, GRAY, ORANGE, literal, styled_axes, wrap
-from .recipe import ALPHA
-from .text import fixed, table
+from fast_mmd._experiments.recipe import ALPHA
+from fast_mmd._experiments.text import fixed, table
+from fast_mmd._report import frames
+from fast_mmd._report.wording import name, number, percent, series
+from fast_mmd._style import BLUE, GRAY, ORANGE, literal, styled_axes, wrap
 
 _BASELINE = "lime"
 _DEFAULT_REMEDY = "swap+ridge"

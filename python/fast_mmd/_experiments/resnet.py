@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from .._extras import import_extra
+from fast_mmd._extras import import_extra
 
 _BATCH_NORM_EPSILON = 1e-5
 # Old enough for every supported ONNX Runtime, whichever version of onnx writes the graph.

@@ -6,9 +6,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from .._audit.checkpoint import Checkpoint
-from .._domains import Matrix
-from .._progress import Progress
+from fast_mmd._audit.checkpoint import Checkpoint
+from fast_mmd._domains import Matrix
+from fast_mmd._progress import Progress
 
 CHECKPOINT = "checkpoint.jsonl"
 

@@ -9,10 +9,10 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from .._style import BLUE, GRAY, SERIES, styled_axes
-from .published import PublishedRow
-from .recipe import CONTROLS, SHIFTS
-from .shift_tables import summarize
+from fast_mmd._experiments.published import PublishedRow
+from fast_mmd._experiments.recipe import CONTROLS, SHIFTS
+from fast_mmd._experiments.shift_tables import summarize
+from fast_mmd._style import BLUE, GRAY, SERIES, styled_axes
 
 _MARKERS = "osD^v"
 

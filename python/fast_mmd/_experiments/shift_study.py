@@ -6,15 +6,22 @@ from collections.abc import Callable, Mapping
 
 import pandas as pd
 
-from .._audit.checkpoint import Checkpoint
-from .._audit.runner import run_tasks
-from .._domains import Batch
-from .._files.atomic import write_figure
-from .._files.output import write_csv
-from . import shift_figures, shift_tables
-from .published import PublishedRow
-from .recipe import CONTROLS, FIDELITIES, SHIFTS, Findings, Study, study_instance
-from .run import CHECKPOINT, Run
+from fast_mmd._audit.checkpoint import Checkpoint
+from fast_mmd._audit.runner import run_tasks
+from fast_mmd._domains import Batch
+from fast_mmd._experiments import shift_figures, shift_tables
+from fast_mmd._experiments.published import PublishedRow
+from fast_mmd._experiments.recipe import (
+    CONTROLS,
+    FIDELITIES,
+    SHIFTS,
+    Findings,
+    Study,
+    study_instance,
+)
+from fast_mmd._experiments.run import CHECKPOINT, Run
+from fast_mmd._files.atomic import write_figure
+from fast_mmd._files.output import write_csv
 
 FILES = (
     CHECKPOINT,

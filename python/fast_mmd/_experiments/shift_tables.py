@@ -8,7 +8,7 @@ from itertools import product
 import pandas as pd
 from scipy.stats import spearmanr
 
-from .recipe import ALPHA, CONTROLS, SHIFTS, paper_scale
+from fast_mmd._experiments.recipe import ALPHA, CONTROLS, SHIFTS, paper_scale
 
 _CORRELATED = ("score", "rmse_samples", "rmse_real")
 _MIN_FOR_CORRELATION = 3

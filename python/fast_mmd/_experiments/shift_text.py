@@ -8,12 +8,12 @@ from typing import Any
 
 import pandas as pd
 
-from .._report.wording import UNDEFINED, count, percent
-from .._style import wrap
-from . import shift_tables
-from .published import PublishedRow
-from .recipe import ALPHA, CONTROLS, SHIFTS
-from .text import fixed, table
+from fast_mmd._experiments import shift_tables
+from fast_mmd._experiments.published import PublishedRow
+from fast_mmd._experiments.recipe import ALPHA, CONTROLS, SHIFTS
+from fast_mmd._experiments.text import fixed, table
+from fast_mmd._report.wording import UNDEFINED, count, percent
+from fast_mmd._style import wrap
 
 _PRINTED_FIDELITIES = {"score": "R²", "rmse_real": "error"}
 

@@ -9,12 +9,12 @@ from typing import Any, TypeAlias
 import numpy as np
 import pandas as pd
 
-from .._audit.checkpoint import Checkpoint
-from .._audit.comparison import set_up_comparison
-from .._audit.options import Options
-from .._audit.pipeline import run_audit
-from .attribution import Attribution, measure_attribution
-from .recipe import ALPHA
+from fast_mmd._audit.checkpoint import Checkpoint
+from fast_mmd._audit.comparison import set_up_comparison
+from fast_mmd._audit.options import Options
+from fast_mmd._audit.pipeline import run_audit
+from fast_mmd._experiments.attribution import Attribution, measure_attribution
+from fast_mmd._experiments.recipe import ALPHA
 
 Row: TypeAlias = dict[str, str | int | float | None]
 #: Fits a model on a random half of a `Table`'s fields. The result has `model` and `held_out`.

@@ -5,9 +5,9 @@ from __future__ import annotations
 from pathlib import Path
 from typing import Any
 
-from .._extras import import_extra
-from .network import Network
-from .resnet import build_resnet18
+from fast_mmd._experiments.network import Network
+from fast_mmd._experiments.resnet import build_resnet18
+from fast_mmd._extras import import_extra
 
 HUB_FILES = {
     "inception-v1": ("onnxmodelzoo/inception-v1-12", "inception-v1-12.onnx"),

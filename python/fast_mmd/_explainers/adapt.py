@@ -6,6 +6,8 @@ from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from fast_mmd._domains import Batch, Domain, Model, TabularDomain
 from fast_mmd._explainers.base import Explainer
 from fast_mmd._explainers.lime_capture import LimeAdapter
@@ -70,6 +72,8 @@ def read_explain_kwargs(explain_kwargs: Any, model: Model) -> tuple[dict[str, An
     top_labels, labels = options.pop("top_labels", None), options.pop("labels", None)
     if labels is None or top_labels:  # In lime too, top_labels overrides labels.
         return options, model
+    if np.ndim(labels) != 1:
+        raise TypeError(f"explain_kwargs['labels'] must be a list such as [1], not {labels!r}")
     columns = [check_count("explain_kwargs['labels']", column, minimum=0) for column in labels]
     if model.column is None and len(columns) == 1:
         return options, replace(model, column=columns[0])

@@ -17,6 +17,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from fast_mmd._domains import Batch, Matrix, Model, stack
+from fast_mmd._domains.base import too_large_to_square
 
 #: Below this many effective samples, a surrogate is fitted to the instance alone.
 MIN_EFFECTIVE_SAMPLES = 2
@@ -58,6 +59,8 @@ class Recorder:
         if not np.isfinite(outputs).all():
             raise UnexplainableError("the model returned NaN or infinity for some of its samples")
         if embedding is not None:
+            if too_large_to_square(embedding):
+                raise UnexplainableError("it or its samples lie too far from real data to measure")
             self._embeddings.append(embedding)
         if self._n_kept is None or self._n_seen < self._n_kept:
             self._batches.append(batch)

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from fast_mmd._domains import TableSchema
+from fast_mmd._domains.base import MAX_SQUARABLE
 from fast_mmd._domains.columns import Column, category_name, is_missing, is_number
 
 _NAMES_OF_MISSING = {"", "nan", "none", "<na>", "nat", "missing", "(missing)"}
@@ -40,7 +41,8 @@ def check_fits(explainer: Any, schema: TableSchema) -> None:
             f"explainer was built on {len(explainer.scaler.scale_)} columns, but the data has "
             f"{len(names)}: give both the same columns, before any one-hot encoding"
         )
-    if built_on != names and sorted(built_on) == sorted(names):
+    unnamed = built_on == list(map(str, range(len(names))))
+    if not unnamed and built_on != names and sorted(built_on) == sorted(names):
         raise ValueError(
             "explainer was built on the same columns in another order: "
             "select them with frame[explainer.feature_names]"
@@ -52,6 +54,16 @@ def check_fits(explainer: Any, schema: TableSchema) -> None:
                 f"explainer was built on missing values in column {names[position]!r}, which lime "
                 "cannot sample: fill them in before building it, or let the audit build one"
             )
+    for position in np.flatnonzero(np.isinf(explainer.scaler.scale_)):
+        raise ValueError(overflow_message(names[position]))
+
+
+def overflow_message(name: object) -> str:
+    """Say that lime cannot take the variance of a column."""
+    return (
+        f"column {name!r} has values beyond {MAX_SQUARABLE:g}, on which lime overflows: "
+        "rescale it, or mark them as missing if that is what they stand for"
+    )
 
 
 def explainer_schema(explainer: Any, schema: TableSchema) -> TableSchema:
@@ -65,7 +77,7 @@ def explainer_schema(explainer: Any, schema: TableSchema) -> TableSchema:
         names = explainer.categorical_names.get(position) if position in categorical else None
         if isinstance(names, dict):
             names = [names.get(code, f"code {code}") for code in range(int(max(names)) + 1)]
-        columns.append(_recode(column, names, in_array=schema.form == "array"))
+        columns.append(_recode(column, names, in_array=not schema.form.has_names))
     return replace(schema, columns=tuple(columns))
 
 
@@ -82,7 +94,7 @@ def _recode(column: Column, names: Sequence[Any] | None, *, in_array: bool) -> C
             return replace(column, categories=tuple(named))
         if not numeric and (n_matched or len(values) == 1):
             return replace(column, categories=tuple(named))
-    if not numeric:
+    if not numeric or column.has_long_codes:
         raise ValueError(
             f"column {column.name!r} holds categories such as {values[0]!r}, which explainer has "
             "no codes for: build it with the column in categorical_features and its values in "
@@ -103,7 +115,9 @@ def _unlisted(name: Any, spelled: dict[str, Any], numeric: bool) -> Any:
         return spelled.get("(missing)", np.nan if str(name).lower() == "nan" else name)
     if numeric and isinstance(name, str):
         try:
-            return {"True": True, "False": False}[name] if name.isalpha() else float(name)
+            if name.isalpha():
+                return {"True": True, "False": False}[name]
+            return int(name) if name.lstrip("-").isdigit() else float(name)
         except (KeyError, ValueError):
             return name
     return name

@@ -11,6 +11,7 @@ import pandas as pd
 from lime.lime_tabular import LimeTabularExplainer
 
 from fast_mmd._domains import TableSchema, TabularDomain
+from fast_mmd._domains.base import too_large_to_square
 from fast_mmd._domains.columns import category_name
 from fast_mmd._explainers import lime_codes
 from fast_mmd._explainers.base import Explanation, Recorder
@@ -67,8 +68,12 @@ class TabularLime(LimeAdapter):
         declared = [domain.schema.names[j] for j in domain.schema.categories]
         domain, rows = TabularDomain.fit(default.rows, "reference", declared)
         categories = domain.schema.categories
+        codes = domain.filled_codes(rows)
+        for name, values in zip(domain.schema.names, codes.T, strict=True):
+            if too_large_to_square(values):
+                raise ValueError(lime_codes.overflow_message(name))
         explainer = LimeTabularExplainer(
-            domain.filled_codes(rows),
+            codes,
             feature_names=list(map(str, domain.schema.names)),
             categorical_features=list(categories),
             categorical_names={j: list(map(category_name, categories[j])) for j in categories},

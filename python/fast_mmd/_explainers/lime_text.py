@@ -16,6 +16,10 @@ _NOTABLE_BLANK_SHARE = 0.05
 _BLANK_SAMPLES = (
     "In a short document lime often removes every word: over 5% of its samples had none left."
 )
+_ONE_WORD = (
+    "lime finds only one word in the document, so every sample is blank. For a script without "
+    "spaces, build it with char_level=True, or with a tokenizer as split_expression."
+)
 _BY_POSITION = "with bow=False, lime's features are positions that only the instance has"
 
 
@@ -41,7 +45,9 @@ class TextLime(LimeAdapter):
         indexed = run.explanation.domain_mapper.indexed_string
         words = [str(indexed.word(feature)) for feature in run.features]
         blank_share = np.mean(~run.interpretable.any(axis=1))
-        notes = (_BLANK_SAMPLES,) if blank_share > _NOTABLE_BLANK_SHARE else ()
+        notes: tuple[str, ...] = (_BLANK_SAMPLES,) if blank_share > _NOTABLE_BLANK_SHARE else ()
+        if indexed.num_words() == 1 and not explainer.char_level:
+            notes = (_ONE_WORD,)
         if not explainer.bow:
             return run, run.summarize(words, None, unpredictable=_BY_POSITION, notes=notes)
 

@@ -142,7 +142,8 @@ class LocalAdapter:
         self._sizes = sizes | self.options
         _check_sizes(**self._sizes)
         # Rebuilt on conformed rows, so that the model gets the reference's order and dtypes.
-        self.rows = domain.collect(explainer._rows, "the LocalExplainer's data")
+        data = explainer._domain.present(explainer._rows)
+        self.rows = domain.collect(data, "the LocalExplainer's data")
         self._explainer = LocalExplainer(
             self.rows,
             sampler=explainer._sampler_name,  # type: ignore[arg-type]
@@ -165,7 +166,7 @@ class LocalAdapter:
 def categorical_names(explainer: LocalExplainer, names: list[Any]) -> list[Any]:
     """Return which of a table's column `names` the explainer takes for categories."""
     own = explainer._domain.schema
-    names = own.names if set(own.names) == set(names) else names
+    names = own.names if own.form.has_names and set(own.names) == set(names) else names
     return [names[j] for j in own.categories if j < len(names)]
 
 

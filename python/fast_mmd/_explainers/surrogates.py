@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import linalg
 from sklearn.linear_model import Ridge
 from sklearn.metrics import r2_score
 from sklearn.tree import DecisionTreeRegressor
@@ -42,7 +43,8 @@ class WeightedSamples:
         """Return the weighted standard deviation of one value per sample."""
         values = values - values[0]  # Equal values then give exactly 0.
         deviations = values - np.average(values, weights=self.weights)
-        return float(np.sqrt(np.average(deviations**2, weights=self.weights)))
+        # Unlike a sum of squares, this norm neither overflows nor vanishes.
+        return float(linalg.norm(deviations * np.sqrt(self.weights / self.weights.sum())))
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,7 +82,8 @@ class _Fit:
         self, samples: WeightedSamples, terms: list[Term], rule: str | None = None
     ) -> Explanation:
         fitted = self._predict(samples.embedding)
-        score = float(r2_score(samples.targets, fitted, sample_weight=samples.weights))
+        rescaled = ((values - self.offset) / self.scale for values in (samples.targets, fitted))
+        score = float(r2_score(*rescaled, sample_weight=samples.weights))
         terms = sorted(terms, key=lambda term: -abs(term.weight))
         return Explanation(samples.weights, fitted, score, tuple(terms), self, rule=rule)
 
@@ -118,8 +121,8 @@ def _linear_term(samples: WeightedSamples, position: int, contribution: np.ndarr
     if step == 0:
         return Term(str(column.name), 0.0, position)
     low, high = values.argmin(), values.argmax()
-    slope = (contribution[high] - contribution[low]) / (values[high] - values[low])
-    return Term(f"{column.name} (per +{step:,.12g})", float(slope * step), position)
+    weight = (contribution[high] - contribution[low]) * (step / (values[high] - values[low]))
+    return Term(f"{column.name} (per +{step:,.12g})", float(weight), position)
 
 
 def fit_tree(samples: WeightedSamples, num_features: int) -> Explanation:

@@ -40,6 +40,9 @@ class Finding:
     code: tuple[str, ...] = ()
 
 
+_NOTHING_AUDITED = Finding("No instance could be audited.", tone="bad")
+
+
 def scope(view: View) -> str:
     """Say what was audited."""
     first, *others = view.explainers
@@ -53,7 +56,7 @@ def scope(view: View) -> str:
 def about_explainer(view: View, explainer: str) -> list[Finding]:
     """Say whether an explainer's explanations hold on real data, and why not."""
     if view.select(view.results, explainer)["skipped"].notna().all():
-        return [Finding("No instance could be audited.", tone="bad")]
+        return [_NOTHING_AUDITED]
     return [
         *_fidelity(view, explainer),
         *_worst(view, explainer),
@@ -71,7 +74,17 @@ def comparison(view: View) -> list[Finding]:
         values = medians[figure].map(number)
         return values[best] + f", against {values[first]} for {name(first)}" * (best != first)
 
-    if medians["rmse_real"].notna().any():
+    if not medians["instances"].any():
+        return [_NOTHING_AUDITED]
+    if medians["rmse_constant"].max() == 0:
+        found.append(
+            Finding(
+                f"The model is flat around most of these {view.noun}s, so no explainer can beat "
+                "a constant there.",
+                advice=f"Compare them on {view.noun}s whose neighbors get differing outputs.",
+            )
+        )
+    elif medians["rmse_real"].notna().any():
         best = str(medians["rmse_real"].idxmin())
         constant = medians["rmse_constant"][best]
         useful = medians["rmse_real"][best] < constant

@@ -19,7 +19,13 @@ _MIN_FOR_CORRELATION = 3
 
 def results(record: AuditRecord) -> pd.DataFrame:
     """Return one row for each explainer, instance and n."""
-    frame = pd.DataFrame(list(record.rows()), columns=list(COLUMNS))
+    rows = list(record.rows())
+    frame = pd.DataFrame(rows, columns=list(COLUMNS))
+    for name in "instance", "label":
+        keys = [row[name] for row in rows]
+        # Beside a missing key, pandas would turn integers into floats.
+        if frame[name].dtype.kind == "f" and any(isinstance(key, int) for key in keys):
+            frame[name] = pd.Series(keys, dtype=object)
     return frame.astype(dict.fromkeys(FIGURE_COLUMNS, float))
 
 

@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import gc
 import json
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from fast_mmd._files.atomic import PathLike, write_text
@@ -12,12 +15,26 @@ _FORMAT = "fast-mmd-report"
 _VERSION = 1
 
 
+@contextmanager
+def _no_garbage_collection() -> Iterator[None]:
+    """Records hold no cycles, and scanning them again and again as they grow doubles the time."""
+    enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if enabled:
+            gc.enable()
+
+
+@_no_garbage_collection()
 def save(record: AuditRecord, path: PathLike) -> None:
     """Write `record` to `path` in one step."""
     document = {"format": _FORMAT, "version": _VERSION, "audit": to_plain(record)}
     write_text(json.dumps(document, allow_nan=False, separators=(",", ":")) + "\n", path)
 
 
+@_no_garbage_collection()
 def load(path: PathLike) -> AuditRecord:
     """Read a record, or raise a ValueError that says what is wrong with the file."""
     try:

@@ -50,6 +50,8 @@ def _capped(items: list[str]) -> list[str]:
 
 def _shift_tests(view: View) -> str:
     summary = view.summary
+    if not summary["instances"].any():
+        return ""
     if len(summary) > _MAX_TEST_ROWS and len(view.explainers) > 1:
         summary = summary[summary["n_neighbors"] == view.n]
     alpha = view.record.settings.alpha

@@ -53,7 +53,7 @@ def mmd2(
     --------
     >>> from fast_mmd import mmd2
     >>> round(mmd2([0, 1, 2], [1, 3, 5], bandwidth=1.0), 4)
-    -0.1327
+    -0.1219
     """
     rule = _bandwidth_rule(bandwidth, bandwidth_factor)
     weights = (
