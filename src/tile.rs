@@ -9,7 +9,7 @@ use crate::parallel::Workers;
 
 pub const SIZE: usize = crate::splits::WORD_BITS;
 
-#[derive(Clone, Default)]
+#[derive(Clone, Copy, Default)]
 #[repr(align(64))]
 pub struct Tile<T = f64>(pub [[T; SIZE]; SIZE]);
 
@@ -67,7 +67,8 @@ impl Panel {
 #[derive(Default)]
 pub struct Scratch {
     pub tile: Tile,
-    pub slots: Vec<u32>,
+    pub cursors: Vec<usize>,
+    pub products: Vec<f64>,
     pub row: Vec<f64>,
     pub lanes: Vec<Lanes>,
 }

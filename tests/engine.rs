@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use fast_mmd::stages::Splits;
 use fast_mmd::{
     Bandwidth, Estimator, InstructionSet, Permutations, Pooled, Sample, TestResult, Threads,
-    Workers, median_bandwidth, mmd_test, mmd2,
+    Workers, median_bandwidth, mmd_test, mmd2, witness,
 };
 use rand::prelude::*;
 use rand_distr::{Cauchy, StandardNormal};
@@ -33,7 +33,19 @@ impl Case {
             3 if random.random_bool(0.8) => 0.0,
             _ => random.sample(StandardNormal),
         };
-        let values: Vec<f64> = (0..(n_x + n_y) * n_columns).map(&mut draw).collect();
+        Self::of((0..(n_x + n_y) * n_columns).map(&mut draw).collect(), [n_x, n_y, n_columns])
+    }
+
+    /// Like words in documents: the k-th column is in one row out of k.
+    fn wordy(random: &mut StdRng, [n_x, n_y, n_columns]: [usize; 3]) -> Self {
+        let values = (0..(n_x + n_y) * n_columns).map(|cell| {
+            let present = random.random_ratio(1, 1 + (cell % n_columns) as u32);
+            if present { random.sample(StandardNormal) } else { 0.0 }
+        });
+        Self::of(values.collect(), [n_x, n_y, n_columns])
+    }
+
+    fn of(values: Vec<f64>, [n_x, n_y, n_columns]: [usize; 3]) -> Self {
         let (x, y) = values.split_at(n_x * n_columns);
         let csr = [x, y].map(|sample| {
             let (mut starts, mut columns, mut stored) = (vec![0], vec![], vec![]);
@@ -162,6 +174,27 @@ fn every_null_value_matches_the_textbook_in_one_long_column() {
     for seed in 0..24 {
         let (n_x, n_y) = [(330, 331), (2, 670), (600, 72)][seed as usize % 3];
         check_whole_test(seed, [n_x, n_y, 1]);
+    }
+}
+
+#[test]
+fn sparse_rows_with_common_and_rare_columns_give_the_dense_answers() {
+    for (seed, shape) in [[3, 4, 50], [70, 90, 400], [1100, 1150, 24]].into_iter().enumerate() {
+        let case = Case::wordy(&mut StdRng::seed_from_u64(seed as u64), shape);
+        let run = |[x, y]: [Sample; 2], workers: &Workers| {
+            let (rule, permutations) = (Bandwidth::MEDIAN, Permutations { count: 15, seed: 0 });
+            let pooled = Pooled::new(x, y).unwrap();
+            let test = mmd_test(pooled, rule, Estimator::Unbiased, permutations, workers).unwrap();
+            (test, witness(pooled, y, rule, workers).unwrap())
+        };
+        let (dense, dense_witness) = run(case.storages()[0], &one_thread());
+        let expected = [&[dense.statistic], dense.null_distribution.as_slice()].concat();
+        for set in InstructionSet::available() {
+            let workers = Workers::new(Threads::Exactly(2)).using(set);
+            let (sparse, sparse_witness) = run(case.storages()[1], &workers);
+            assert_matches(&sparse, &expected, &format!("{shape:?}, {}", set.name));
+            assert!(sparse_witness.iter().zip(&dense_witness).all(|(a, b)| (a - b).abs() < 1e-13));
+        }
     }
 }
 

@@ -8,7 +8,7 @@
 //! entry is written with two digits in base 2²⁶. The statistic is linear in K, so each digit is
 //! a pass of its own, and the second is needed only where the first leaves doubt.
 
-use fearless_simd::{dispatch, f64x8, mask32x16, prelude::*, u32x16, u64x8};
+use fearless_simd::{dispatch, f64x8, prelude::*, u32x16, u64x4, u64x8};
 
 use super::Estimator;
 use super::tables::{BUILD_COST, LOOKUP_COST, Tables};
@@ -52,10 +52,15 @@ struct Sums {
     tables: Box<Tables<[u32; 16]>>,
     rounded: Box<Tile<u32>>,
     /// Per split, the entries whose row and column are both marked.
-    marked_pairs: Vec<u64>,
+    marked_pairs: Vec<PartialSums>,
     rows: Vec<u64>,
     observed: RunningSums,
 }
+
+/// A sum in four parts. Adding a vector to them is cheaper than adding up its lanes each time.
+#[derive(Clone, Copy, Default)]
+#[repr(align(32))]
+struct PartialSums([u64; 4]);
 
 impl<'a> FixedPoint<'a> {
     pub fn new(
@@ -129,7 +134,7 @@ impl<'a> FixedPoint<'a> {
             Ok(Sums {
                 tables: Tables::new(),
                 rounded: Box::default(),
-                marked_pairs: vec![0; batch.padded_len()],
+                marked_pairs: vec![PartialSums::default(); batch.padded_len()],
                 rows: memory::filled(0, n_rows.next_multiple_of(SIZE), PURPOSE)?,
                 observed: RunningSums::default(),
             })
@@ -148,18 +153,11 @@ impl<'a> FixedPoint<'a> {
         let cost = tile_cost(batch.padded_len());
         let threads = tile::sweep(self.kernel, Region::ALL, cost, workers, new_sums, visit)?;
 
-        let total = threads.into_iter().reduce(|mut total, sums| {
-            total
-                .marked_pairs
-                .iter_mut()
-                .zip(sums.marked_pairs)
-                .for_each(|(total, sum)| *total += sum);
-            total.rows.iter_mut().zip(sums.rows).for_each(|(total, sum)| *total += sum);
-            total
-        });
-        let Sums { marked_pairs, rows, .. } = total.expect("at least one thread ran");
-        let row_sums = rows[..n_rows].iter().map(|&sum| sum as f64);
-        Ok((marked_pairs, memory::collect(row_sums, n_rows, PURPOSE)?))
+        let marked_pairs = (0..batch.padded_len())
+            .map(|split| threads.iter().flat_map(|sums| sums.marked_pairs[split].0).sum());
+        let row_sums =
+            (0..n_rows).map(|row| threads.iter().map(|sums| sums.rows[row]).sum::<u64>() as f64);
+        Ok((marked_pairs.collect(), memory::collect(row_sums, n_rows, PURPOSE)?))
     }
 
     #[inline(always)]
@@ -194,16 +192,11 @@ impl Sums {
     #[inline(always)]
     fn add_margins<S: Simd>(&mut self, simd: S, place: Place) {
         let mut columns = [u32x16::splat(simd, 0); 2];
-        let totals = self.rows[place.block * SIZE..].as_chunks_mut().0;
-        for (rows, totals) in self.rounded.0.as_chunks::<8>().0.iter().zip(totals) {
-            let mut sums = [u32x16::splat(simd, 0); 8];
-            for (sum, row) in sums.iter_mut().zip(rows) {
-                let halves =
-                    [u32x16::from_slice(simd, &row[..16]), u32x16::from_slice(simd, &row[16..])];
-                columns = [columns[0] + halves[0], columns[1] + halves[1]];
-                *sum = halves[0] + halves[1];
-            }
-            add_lanes(simd, sums, totals);
+        for (row, total) in self.rounded.0.iter().zip(&mut self.rows[place.block * SIZE..]) {
+            let halves =
+                [u32x16::from_slice(simd, &row[..16]), u32x16::from_slice(simd, &row[16..])];
+            columns = [columns[0] + halves[0], columns[1] + halves[1]];
+            *total += u64::from((halves[0] + halves[1]).reduce_sum());
         }
         for (totals, sums) in self.rows[place.panel * SIZE..].chunks_exact_mut(16).zip(columns) {
             totals
@@ -219,33 +212,16 @@ impl Sums {
         let rows = halves.as_chunks::<2>().0.first_chunk().expect("a tile has 32 rows");
         self.tables.build::<S, u32x16<S>>(simd, rows);
 
-        let zero = u32x16::splat(simd, 0);
-        let marks = row_marks.as_chunks::<8>().0.iter().zip(column_marks.as_chunks::<8>().0);
-        for ((row_marks, column_marks), totals) in marks.zip(self.marked_pairs.as_chunks_mut().0) {
-            let mut sums = [zero; 8];
-            for (split, sum) in sums.iter_mut().enumerate() {
-                let [left, right]: [u32x16<S>; 2] = self.tables.sum(simd, row_marks[split]);
-                let columns = u64::from(column_marks[split]);
-                *sum = mask32x16::from_bitmask(simd, columns).select(left, zero)
-                    + mask32x16::from_bitmask(simd, columns >> 16).select(right, zero);
-            }
-            add_lanes(simd, sums, totals);
+        let (zero, bits) = (u32x16::splat(simd, 0), u32x16::from_fn(simd, |lane| 1 << lane));
+        let tables = &*self.tables;
+        let marks = row_marks.iter().zip(column_marks);
+        for ((&rows, &columns), PartialSums(parts)) in marks.zip(&mut self.marked_pairs) {
+            let [left, right]: [u32x16<S>; 2] = tables.sum(simd, rows);
+            let columns = u32x16::splat(simd, columns);
+            let sum = (columns & bits).simd_eq(0).select(zero, left)
+                + (columns & (bits << 16)).simd_eq(0).select(zero, right);
+            let (low, high) = sum.pairwise_widening_add().split();
+            (u64x4::load_array_ref(simd, parts) + low + high).store_array(parts);
         }
     }
-}
-
-/// Adds the sum of each vector's lanes to its total. Eight at once share their shuffles.
-#[inline(always)]
-fn add_lanes<S: Simd>(simd: S, vectors: [u32x16<S>; 8], totals: &mut [u64; 8]) {
-    let mut sums = [u64x8::splat(simd, 0); 8];
-    for (sum, vector) in sums.iter_mut().zip(vectors) {
-        *sum = vector.pairwise_widening_add();
-    }
-    for len in [4, 2, 1] {
-        for index in 0..len {
-            let (even, odd) = sums[2 * index].deinterleave(sums[2 * index + 1]);
-            sums[index] = even + odd;
-        }
-    }
-    (u64x8::load_array_ref(simd, totals) + sums[0]).store_array(totals);
 }

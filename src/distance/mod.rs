@@ -1,5 +1,6 @@
 //! Squared Euclidean distances between the pooled rows.
 
+mod compressed;
 mod dense;
 mod line;
 mod sparse;
@@ -106,7 +107,7 @@ impl Tiled for Distances<'_> {
         self.rows.visit_panel(panel, scratch, &mut |place, tile| {
             tile.clear_unused(place);
             if let Some(kept) = &mut kept {
-                kept.push(tile.clone());
+                kept.extend_from_slice(std::slice::from_ref(tile));
             }
             visit(place, tile)
         })?;

@@ -1,123 +1,116 @@
 //! Distances between sparse rows, as ‖a‖² + ‖b‖² − 2a·b.
 //!
-//! The few columns that a panel's 32 rows use are spread out, so that each stored value of another
-//! row meets all 32 in one vector operation. Close pairs, for which the formula cancels, are
-//! computed again from their differences.
+//! Columns are of two kinds. The *common* ones are spread out for a panel's 32 rows, so that each
+//! stored value of another row meets all 32 in one vector operation. The *rare* ones list their
+//! rows, so that only the products that exist are made. Close pairs, for which the formula
+//! cancels, are computed again from their differences.
 
-use std::collections::HashMap;
+use std::ops::Range;
 
 use fearless_simd::{Level, dispatch, f64x8, prelude::*};
 
 use super::Rows;
-use crate::error::{Error, Result, refuse};
+use super::compressed::{Compressed, PURPOSE};
+use crate::error::Result;
 use crate::memory;
 use crate::parallel::Workers;
 use crate::samples::Pooled;
+use crate::simd::accurate_sum;
 use crate::tile::{Lanes, Panel, SIZE, Scratch, Tiled, Visit};
 
 /// A distance below this share of ‖a‖² + ‖b‖² has lost too many digits.
 const CANCELLATION: f64 = 0.01;
-const PURPOSE: &str = "the sparse rows";
+/// The rows whose rare products with a panel are found in one go. An odd number of tiles keeps
+/// the lanes from aliasing in the cache.
+const BAND: usize = 33 * SIZE;
 
-/// Scaled CSR rows, with the columns in use numbered afresh and none repeated within a row.
 pub struct SparseRows {
-    starts: Vec<usize>,
-    columns: Vec<u32>,
-    values: Vec<f64>,
+    matrix: Compressed,
     /// Padded with zeros to whole blocks.
     squared_norms: Vec<f64>,
-    n_columns: usize,
+    tile_cost: f64,
     level: Level,
 }
 
 impl SparseRows {
     pub fn new(pooled: &Pooled, scale: f64, workers: &Workers) -> Result<Self> {
-        let (n_rows, n_stored) = (pooled.n_rows(), pooled.n_stored());
-        if n_stored >= u32::MAX as usize {
-            refuse!("x and y store {n_stored} values, but the limit is 4 billion; use fewer rows");
-        }
-        let mut numbering = Numbering::new(pooled.n_columns(), n_stored)?;
-        let mut starts = memory::with_capacity(n_rows + 1, PURPOSE)?;
-        let mut columns = memory::with_capacity(n_stored, PURPOSE)?;
-        let mut values: Vec<f64> = memory::with_capacity(n_stored, PURPOSE)?;
+        let matrix = Compressed::new(pooled, scale, workers)?;
+        let n_rows = matrix.rows.len();
         let mut squared_norms = memory::filled(0.0, n_rows.next_multiple_of(SIZE), PURPOSE)?;
-        // For each column, the position just past its latest value.
-        let mut latest: Vec<u32> = memory::with_capacity(n_stored, PURPOSE)?;
-        for (row, squared_norm) in pooled.rows().zip(&mut squared_norms) {
-            let start = values.len();
-            starts.push(start);
-            for (&column, value) in row.columns.iter().zip(row.values) {
-                let column = numbering.number(column, latest.len() as u32) as usize;
-                if column == latest.len() {
-                    latest.push(0);
-                }
-                if latest[column] as usize > start {
-                    values[latest[column] as usize - 1] += value * scale;
-                } else {
-                    columns.push(column as u32);
-                    values.push(value * scale);
-                    latest[column] = values.len() as u32;
-                }
-            }
-            *squared_norm = crate::simd::accurate_sum(values[start..].iter().map(|v| v * v));
-            workers.tick(5.0 * row.values.len() as f64)?;
+        for (row, squared_norm) in squared_norms[..n_rows].iter_mut().enumerate() {
+            let chunks = matrix.rows.values(row).chunks(8);
+            *squared_norm = accurate_sum(chunks.map(|chunk| chunk.iter().map(|v| v * v).sum()));
         }
-        if values.iter().any(|value| value.is_infinite()) {
-            refuse!("x or y has repeated sparse entries whose sum is too large; rescale the data");
-        }
-        starts.push(values.len());
-        let (n_columns, level) = (latest.len(), workers.level());
-        Ok(Self { starts, columns, values, squared_norms, n_columns, level })
+        let (common_values, rare_products) = matrix.mean_work();
+        let tile_cost = 1200.0 + 35.0 * common_values + 1000.0 * rare_products;
+        Ok(Self { matrix, squared_norms, tile_cost, level: workers.level() })
     }
 
-    #[inline(always)]
-    fn entries(&self, row: usize) -> impl Iterator<Item = (usize, f64)> {
-        let stored = self.starts[row]..self.starts[row + 1];
-        let columns = self.columns[stored.clone()].iter().map(|&column| column as usize);
-        columns.zip(self.values[stored].iter().copied())
-    }
-
-    fn mean_stored(&self) -> f64 {
-        self.values.len() as f64 / self.n_rows() as f64
-    }
-
-    /// Gives each column that the panel uses a slot in `scratch.lanes`. Slot 0 holds zeros.
-    fn spread(&self, panel: Panel, scratch: &mut Scratch) -> Result<()> {
-        let rows = panel.index * SIZE..panel.index * SIZE + panel.width;
-        let n_slots = (self.starts[rows.end] - self.starts[rows.start]).min(self.n_columns) + 1;
-        if scratch.lanes.capacity() < n_slots {
-            scratch.lanes = memory::with_capacity(n_slots, PURPOSE)?;
+    /// Spreads the common columns of the panel's `rows`, and starts a cursor for each rare value.
+    fn prepare(&self, rows: Range<usize>, scratch: &mut Scratch) -> Result<()> {
+        let (matrix, starts) = (&self.matrix, &self.matrix.rows.starts);
+        if scratch.products.is_empty() {
+            scratch.products = vec![0.0; SIZE * self.band()];
+            scratch.lanes = memory::filled(Lanes::default(), matrix.n_common, PURPOSE)?;
         }
-        if scratch.slots.is_empty() {
-            scratch.slots = memory::filled(0, self.n_columns, PURPOSE)?;
-        }
-        scratch.lanes.clear();
-        scratch.lanes.push(Lanes::default());
+        scratch.lanes.fill(Lanes::default());
+        scratch.cursors = memory::with_capacity(starts[rows.end] - starts[rows.start], PURPOSE)?;
         for (lane, row) in rows.enumerate() {
-            for (column, value) in self.entries(row) {
-                if scratch.slots[column] == 0 {
-                    scratch.slots[column] = scratch.lanes.len() as u32;
-                    scratch.lanes.push(Lanes::default());
-                }
-                scratch.lanes[scratch.slots[column] as usize].0[lane] = value;
-            }
+            matrix.common(row).for_each(|(column, value)| scratch.lanes[column].0[lane] = value);
+            let cursors = matrix.rare(row).map(|(column, _)| matrix.rare_columns.starts[column]);
+            scratch.cursors.extend(cursors);
         }
         Ok(())
     }
 
-    /// Writes one row's distances to the panel's rows, and returns a mask of the unreliable ones.
+    fn band(&self) -> usize {
+        BAND.min(self.squared_norms.len())
+    }
+
+    /// Adds up the rare products of each of the panel's `rows` with each row of the next band.
+    fn multiply_rare(&self, rows: Range<usize>, band: Range<usize>, scratch: &mut Scratch) {
+        let columns = &self.matrix.rare_columns;
+        let mut cursors = scratch.cursors.iter_mut();
+        for (row, products) in rows.zip(scratch.products.chunks_exact_mut(self.band())) {
+            let products = &mut products[..band.len()];
+            for ((column, value), cursor) in self.matrix.rare(row).zip(&mut cursors) {
+                let mut next = *cursor;
+                for (other_row, other) in columns.entries(next..columns.starts[column + 1]) {
+                    let Some(product) = products.get_mut(other_row - band.start) else { break };
+                    *product += value * other;
+                    next += 1;
+                }
+                *cursor = next;
+            }
+        }
+    }
+
+    /// Moves one block's rare products into the tile, and leaves zeros for the next band.
+    fn take_rare(&self, block: usize, scratch: &mut Scratch) {
+        for (lane, products) in scratch.products.chunks_exact_mut(self.band()).enumerate() {
+            for (cells, product) in
+                scratch.tile.0.iter_mut().zip(&mut products[block * SIZE % BAND..])
+            {
+                cells[lane % SIZE] = std::mem::take(product);
+            }
+        }
+    }
+
+    /// Turns one row's rare products into distances, and returns a mask of the unreliable ones.
     #[inline(always)]
-    fn fill_row<S: Simd>(&self, simd: S, row: usize, panel: Panel, scratch: &mut Scratch) -> u64 {
+    fn finish_row<S: Simd>(&self, simd: S, row: usize, panel: Panel, scratch: &mut Scratch) -> u64 {
+        let cells = scratch.tile.0[row % SIZE].as_chunks_mut().0;
         let mut products = [f64x8::splat(simd, 0.0); SIZE / 8];
-        let (slots, lanes) = (scratch.slots.as_slice(), scratch.lanes.as_slice());
-        for (column, value) in self.entries(row) {
-            let others = lanes[slots[column] as usize].0.as_chunks().0;
-            for (product, other) in products.iter_mut().zip(others) {
+        for (product, cells) in products.iter_mut().zip(&*cells) {
+            *product = f64x8::load_array_ref(simd, cells);
+        }
+        let lanes = scratch.lanes.as_slice();
+        for (column, value) in self.matrix.common(row) {
+            for (product, other) in products.iter_mut().zip(lanes[column].0.as_chunks().0) {
                 *product = f64x8::load_array_ref(simd, other).mul_add(value, *product);
             }
         }
         let norms = self.squared_norms[panel.index * SIZE..].as_chunks().0;
-        let cells = scratch.tile.0[row % SIZE].as_chunks_mut().0;
         let mut reliable = 0;
         for (index, product) in products.into_iter().enumerate() {
             let norms = f64x8::load_array_ref(simd, &norms[index]) + self.squared_norms[row];
@@ -132,20 +125,26 @@ impl SparseRows {
 
 impl Tiled for SparseRows {
     fn n_rows(&self) -> usize {
-        self.starts.len() - 1
+        self.matrix.rows.len()
     }
 
     fn tile_cost(&self) -> f64 {
-        300.0 + 35.0 * self.mean_stored()
+        self.tile_cost
     }
 
     fn visit_panel(&self, panel: Panel, scratch: &mut Scratch, visit: Visit) -> Result<()> {
-        self.spread(panel, scratch)?;
         let first = panel.index * SIZE;
+        self.prepare(first..first + panel.width, scratch)?;
         for place in panel.places() {
-            for row in place.block * SIZE..self.n_rows().min((place.block + 1) * SIZE) {
+            let top = place.block * SIZE;
+            if top.is_multiple_of(BAND) {
+                let band = top..(top + BAND).min(panel.n_tiles * SIZE);
+                self.multiply_rare(first..first + panel.width, band, scratch);
+            }
+            self.take_rare(place.block, scratch);
+            for row in top..self.n_rows().min(top + SIZE) {
                 let mut close =
-                    dispatch!(self.level, simd => self.fill_row(simd, row, panel, scratch));
+                    dispatch!(self.level, simd => self.finish_row(simd, row, panel, scratch));
                 while close != 0 {
                     let lane = close.trailing_zeros() as usize;
                     close &= close - 1;
@@ -156,62 +155,28 @@ impl Tiled for SparseRows {
             }
             visit(place, &mut scratch.tile)?;
         }
-        for &column in &self.columns[self.starts[first]..self.starts[first + panel.width]] {
-            scratch.slots[column as usize] = 0;
-        }
         Ok(())
     }
 }
 
 impl Rows for SparseRows {
     fn pair(&self, a: usize, b: usize, scratch: &mut Scratch) -> Result<f64> {
-        if scratch.row.len() < self.n_columns {
-            scratch.row = memory::filled(0.0, self.n_columns, PURPOSE)?;
+        if scratch.row.is_empty() {
+            scratch.row = memory::filled(0.0, self.matrix.rare_columns.len(), PURPOSE)?;
         }
+        let entries = |row| self.matrix.rows.entries(self.matrix.rows.span(row));
         // `spread` is all zeros before and after.
         let spread = scratch.row.as_mut_slice();
-        self.entries(a).for_each(|(column, value)| spread[column] = value);
+        entries(a).for_each(|(column, value)| spread[column] = value);
         let mut square =
             |column: usize, value: f64| (std::mem::take(&mut spread[column]) - value).powi(2);
-        let in_b: f64 = self.entries(b).map(|(column, value)| square(column, value)).sum();
-        let only_in_a: f64 = self.entries(a).map(|(column, _)| square(column, 0.0)).sum();
+        let in_b: f64 = entries(b).map(|(column, value)| square(column, value)).sum();
+        let only_in_a: f64 = entries(a).map(|(column, _)| square(column, 0.0)).sum();
         // An empty sum is -0.0, and distances are compared by their bits.
         Ok((in_b + only_in_a).abs())
     }
 
     fn pair_cost(&self) -> f64 {
-        10.0 + 2.5 * self.mean_stored()
-    }
-}
-
-/// Numbers columns in the order of their first use.
-enum Numbering {
-    Direct(Vec<u32>),
-    /// For when a table of all columns would dwarf the data, as after feature hashing.
-    Hashed(HashMap<i64, u32>),
-}
-
-impl Numbering {
-    const UNSEEN: u32 = u32::MAX;
-
-    fn new(n_columns: usize, n_stored: usize) -> Result<Self> {
-        if n_columns / 16 <= n_stored {
-            return Ok(Self::Direct(memory::filled(Self::UNSEEN, n_columns, PURPOSE)?));
-        }
-        let mut numbers = HashMap::new();
-        let failure = Error::OutOfMemory { purpose: PURPOSE, bytes: 32 * n_stored as u128 };
-        numbers.try_reserve(n_stored).map_err(|_| failure)?;
-        Ok(Self::Hashed(numbers))
-    }
-
-    /// The column's number, which is `next` if it has none yet.
-    #[inline]
-    fn number(&mut self, column: i64, next: u32) -> u32 {
-        let number = match self {
-            Self::Direct(numbers) => &mut numbers[column as usize],
-            Self::Hashed(numbers) => numbers.entry(column).or_insert(Self::UNSEEN),
-        };
-        *number = next.min(*number);
-        *number
+        10.0 + 2.5 * self.matrix.rows.starts[self.n_rows()] as f64 / self.n_rows() as f64
     }
 }
