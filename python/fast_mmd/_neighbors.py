@@ -51,7 +51,7 @@ class NeighborSearch:
 
         Ties go to the earlier row, so the answer for a smaller `n` is a prefix of this one.
         """
-        if self._dense and sparse.issparse(point):
+        if self._dense and not isinstance(point, np.ndarray):
             point = point.toarray()
         n_fetched = n + _SPARE_NEIGHBORS
         while True:

@@ -66,7 +66,7 @@ def index_labels(domain: Domain, data: Any, n_rows: int) -> list[Any]:
 
 def too_large_to_square(matrix: Matrix) -> bool:
     """Return whether sums of squares of these values, as in a distance, could overflow."""
-    values = matrix.data if sparse.issparse(matrix) else matrix
+    values = matrix if isinstance(matrix, np.ndarray) else matrix.data
     return bool(max(values.max(initial=0), -values.min(initial=0)) > MAX_SQUARABLE)
 
 

@@ -139,7 +139,7 @@ def _is_long_integer(value: Any) -> bool:
 
 
 def _is_long_float(value: Any) -> bool:
-    return isinstance(value, (float, np.floating)) and abs(value) >= _EXACT_INTEGERS
+    return isinstance(value, (float, np.floating)) and abs(float(value)) >= _EXACT_INTEGERS
 
 
 def _lookup_key(value: Any) -> Hashable:

@@ -48,7 +48,7 @@ class Form:
         import polars
 
         lists = frame.astype(object).where(frame.notna(), None).to_dict("list")
-        table = polars.DataFrame(lists, infer_schema_length=None)  # type: ignore[arg-type]
+        table = polars.DataFrame(lists, infer_schema_length=None)
         for name, dtype in self.polars_dtypes.items():
             with suppress(polars.exceptions.PolarsError):  # An Enum lacks an instance's category.
                 table = table.cast({name: dtype})
