@@ -77,7 +77,7 @@ def draw(path):
     for ax, measured in zip(axes, ("Seconds", "Peak memory of the process (MB)"), strict=True):
         _style.styled_axes(ax).set(xlabel="Rows in each sample", ylabel=measured)
         ax.grid(alpha=0.3)
-    axes[1].legend(frameon=False)
+    axes[0].legend(frameon=False, loc="upper left")
     figure.savefig(path, dpi=110)
 
 

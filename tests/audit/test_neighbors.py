@@ -22,3 +22,10 @@ def test_only_one_row_identical_to_the_instance_is_left_out():
     reference = Reference(points, points, digests=np.array([9, 7, 7, 8, 6], dtype=np.uint64))
     assert reference.neighbors(points[1:2], 3, np.uint64(7)).tolist() == [2, 3, 4]
     assert reference.neighbors(points[1:2], 3, np.uint64(1)).tolist() == [1, 2, 3]
+
+
+def test_rows_far_from_the_origin_have_their_true_neighbors():
+    offsets = np.random.default_rng(0).permutation(200).reshape(100, 2).astype(float)
+    timestamps = 1.7e12 + offsets
+    expected = cdist(offsets[:1], offsets)[0].argsort(kind="stable")[:20]
+    np.testing.assert_array_equal(NeighborSearch(timestamps).nearest(timestamps[:1], 20), expected)

@@ -1,4 +1,4 @@
-"""Warnings about columns that would make a result misleading."""
+"""Warnings about rows and columns that would make a result misleading."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from fast_mmd._files.names import flag, folded, quoted
-from fast_mmd._report.wording import percent
+from fast_mmd._report.wording import count, percent
 
 _log = logging.getLogger(__name__)
 
@@ -18,6 +18,15 @@ _ID_NAME = re.compile(r"(?i:(?:^|[\W_])(?:id|uuid|key|index|no|nr|number)$|^id[\
 _DATE = re.compile(r"(\d{4}|\d\d?)([-/. ])(\d\d?|[A-Z][a-z]{2})\2(\d{4}|\d\d?)(?![\d.])")
 _MIN_ROWS = 10
 _SWAMPING_SPREAD = 10
+
+
+def labeled_rows(table: pd.DataFrame, target: Hashable) -> pd.DataFrame:
+    """Return the rows that have a target, with a warning if that is not all."""
+    labeled = table[target].notna()
+    if labeled.all():
+        return table
+    _log.warning("left out %s with no %s.", count((~labeled).sum(), "row"), quoted(target))
+    return table[labeled].infer_objects()
 
 
 def screen_columns(table: pd.DataFrame, categorical: Collection[Hashable]) -> None:

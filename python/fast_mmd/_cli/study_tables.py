@@ -3,20 +3,16 @@
 from __future__ import annotations
 
 import argparse
-import logging
 from collections.abc import Hashable
 from pathlib import Path
 
 from sklearn.datasets import load_breast_cancer, load_iris, load_wine
 
 from fast_mmd._cli import options
-from fast_mmd._cli.screening import screen_columns
+from fast_mmd._cli.screening import labeled_rows, screen_columns
 from fast_mmd._experiments.trial import Table
-from fast_mmd._files.names import find_name, named_among, quoted
+from fast_mmd._files.names import find_name, named_among
 from fast_mmd._files.tables import read_table
-from fast_mmd._report.wording import count
-
-_log = logging.getLogger(__name__)
 
 _BUILT_IN = {"iris": load_iris, "wine": load_wine, "breast cancer": load_breast_cancer}
 
@@ -36,9 +32,7 @@ def study_tables(args: argparse.Namespace) -> dict[str, Table]:
 def _read(path: Path, target_name: str, args: argparse.Namespace) -> Table:
     frame = read_table(path, options.table_options(args))
     target = find_name(list(frame.columns), target_name, "--target")
-    if unlabeled := int(frame[target].isna().sum()):
-        _log.warning("left out %s with no %s.", count(unlabeled, "row"), quoted(target))
-        frame = frame[frame[target].notna()].infer_objects()
+    frame = labeled_rows(frame, target)
     categorical: list[Hashable] = [*named_among(list(frame.columns), args.categorical)]
     rows = frame.drop(columns=[target])
     screen_columns(rows, categorical)

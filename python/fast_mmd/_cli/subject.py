@@ -12,9 +12,9 @@ import numpy as np
 import pandas as pd
 
 from fast_mmd._cli import options, stand_in, user_model
-from fast_mmd._cli.screening import screen_columns
+from fast_mmd._cli.screening import labeled_rows, screen_columns
 from fast_mmd._cli.spelling import respell
-from fast_mmd._files.names import find_name, find_names, named_among, quoted
+from fast_mmd._files.names import find_name, find_names, named_among
 from fast_mmd._files.sources import has_header
 from fast_mmd._files.tables import read_table
 from fast_mmd._report.wording import count, name
@@ -76,9 +76,7 @@ def _fit_stand_in(
     names: list[Hashable] = list(table.columns)
     categorical = named_among(names, args.categorical)
     target = find_name(names, args.target or _DEMONSTRATION_TARGET, "--target")
-    if unlabeled := table[target].isna().sum():
-        _log.warning("left out %s with no %s.", count(unlabeled, "row"), quoted(target))
-        table = table[table[target].notna()].infer_objects()
+    table = labeled_rows(table, target)
     rows = _inputs(table, args, target, categorical)
     if isinstance(rows, pd.DataFrame):
         rows = rows[[name for name, _ in sorted(rows.items(), key=lambda c: _fingerprint(c[1]))]]
