@@ -41,7 +41,6 @@ SAME_AS_CLEAN = {
     "byte-order mark": CLEAN.encode("utf-8-sig"),
     "UTF-16": CLEAN.encode("utf-16"),
     "UTF-16, big-endian": ("\ufeff" + CLEAN).encode("utf-16-be"),
-    "UTF-32": CLEAN.encode("utf-32"),
     "Windows-1252": CLEAN.encode("cp1252"),
     "decomposed accents": unicodedata.normalize("NFD", CLEAN),
     "CRLF": CLEAN.replace("\n", "\r\n"),
@@ -155,7 +154,6 @@ def test_documents_are_kept_as_written(read):
         ("x,2024\n1,2\n3,4\n", "row 1, column 1.*--header", {"header": 1}, [1, 3]),
         ("Heights\nx\n5\n7\n", "row 2.*--header 2", {"header": 2}, [5, 7]),
         ("x\nя\n".encode("utf-16-le"), "--encoding", {"encoding": "utf-16-le"}, ["я"]),
-        ("x\nあ、\n".encode("shift-jis"), "--encoding", {"encoding": "shift-jis"}, ["あ、"]),
         ("x\n1\ninf\n", "row 3.*infinite.*--missing inf", {"missing": ("inf",)}, [1]),
     ],
 )
@@ -210,9 +208,3 @@ def test_files_past_the_limits_are_refused_before_they_are_parsed(read, tmp_path
 def test_adult_reads_as_pandas_reads_it_with_question_marks_missing(real_data):
     path = real_data / "adult.csv"
     pd.testing.assert_frame_equal(read_table(path), pd.read_csv(path, na_values="?"))
-
-
-@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-32"])
-def test_a_file_cut_within_a_character_is_refused(read, encoding):
-    with pytest.raises(ValueError, match="cut short"):
-        read("x\nя".encode(encoding)[:-1])

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import codecs
 import csv
 import io
 import logging
@@ -13,6 +12,7 @@ from itertools import islice, zip_longest
 from pathlib import Path
 
 import numpy as np
+from bs4.dammit import UnicodeDammit
 
 from fast_mmd._files.cells import is_number
 from fast_mmd._files.grid import Grid
@@ -31,17 +31,7 @@ _SEPARATORS = "\t;,|"
 _BLOCK_ROWS = 256  # So few that they stay in the cache.
 _SAMPLE_ROWS = 100
 _SAMPLE_CHARACTERS = 2_000_000
-# UTF-32's little-endian mark begins with UTF-16's.
-_MARKS = {
-    "UTF-8": codecs.BOM_UTF8,
-    "UTF-32": (codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE),
-    "UTF-16": (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE),
-}
 _EXCEL_HINT = re.compile(r'"?sep=(.)"?(?=[\r\n])', re.IGNORECASE)
-_NOT_TEXT = (
-    "it is not text in a known encoding, or is damaged. Give it the suffix of its real format, or "
-    "name its --encoding."
-)
 
 
 def read_delimited(path: Path, options: TableOptions) -> tuple[Grid, str]:
@@ -99,34 +89,21 @@ def _read_text(path: Path, encoding: str | None) -> str:
             data += chunk
             check_size(len(data), MAX_TEXT_BYTES)
 
-    if encoding is None:
-        text = _decode_unnamed(data, path)
+    if encoding is None:  # A byte-order mark decides, or else the first of these that fits.
+        decoded = UnicodeDammit(bytes(data), user_encodings=["utf-8", "windows-1252"])
+        text = decoded.unicode_markup or ""
+        if not (used := decoded.original_encoding or "utf-8").startswith("utf"):
+            _log.info("%s: read as %s. If that is wrong, pass --encoding.", path, used.title())
     else:
         try:
-            text = data.decode(encoding)
+            text = data.decode(encoding).removeprefix("\ufeff")
         except (LookupError, UnicodeError) as error:
             raise ValueError(f"--encoding {encoding} does not fit it: {error}") from None
     if "\0" in text:
-        raise ValueError(_NOT_TEXT)
-    return text.removeprefix("\ufeff")
-
-
-def _decode_unnamed(data: bytearray, path: Path) -> str:
-    """Decode as the byte-order mark says, or else as the first common encoding that fits."""
-    marked = next((name for name, mark in _MARKS.items() if data.startswith(mark)), None)
-    try:
-        return data.decode(marked or "UTF-8")
-    except UnicodeError as error:
-        if marked:
-            raise ValueError(
-                f"it is marked as {marked}, but is damaged or cut short ({error}). Save it again."
-            ) from None
-    try:
-        text = data.decode("Windows-1252")
-    except UnicodeError:
-        raise ValueError(_NOT_TEXT) from None
-    if "\0" not in text:
-        _log.info("%s: read as Windows-1252. If that is wrong, pass --encoding.", path)
+        raise ValueError(
+            "it is not text, or is damaged. Give it the suffix of its real format, or name its "
+            "--encoding."
+        )
     return text
 
 
