@@ -58,6 +58,9 @@ $(VENV)/.product: pyproject.toml $(ENGINE) | $(BIN)/maturin
 	$(BIN)/maturin develop --release --locked --uv
 	touch $@
 
+# Tests and benchmarks start many processes, which would each compile their imports where Python
+# may not write bytecode.
 $(VENV)/.tools: $(VENV)/.product
-	$(BIN)/uv pip install --quiet -r pyproject.toml --all-extras --group test --group lint
+	$(BIN)/uv pip install --quiet --compile-bytecode -r pyproject.toml --all-extras \
+		--group test --group lint
 	touch $@

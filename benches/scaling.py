@@ -23,7 +23,7 @@ VALUES = {
 SIZES = [20, 50, 100, 200, 500, 1000, 2000, 5000, 10_000, 20_000, 50_000, 200_000]
 # Label: (is the baseline, columns, most rows in each sample)
 CURVES = {
-    "NumPy baseline, 10 columns": (True, 10, 10_000),
+    "Baseline, 10 columns": (True, 10, 10_000),
     "fast_mmd, 10 columns": (False, 10, 50_000),
     "fast_mmd, 1 column": (False, 1, 200_000),
 }
