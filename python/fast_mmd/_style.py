@@ -27,6 +27,9 @@ def styled_axes(ax: Axes | None = None) -> Axes:
         import matplotlib.pyplot as plt
 
         _, ax = plt.subplots(layout="constrained")
+    elif not hasattr(ax, "spines"):
+        advice = f": to choose a plot, pass kind={ax!r}" if isinstance(ax, str) else ""
+        raise TypeError(f"ax must be one matplotlib Axes, not a {type(ax).__name__}{advice}")
     ax.spines[["top", "right"]].set_visible(False)
     return ax
 

@@ -60,7 +60,8 @@ pub fn mmd_test_precomputed(
     let n_rows = kernel.n_rows();
     if n_x < 2 || n_x > n_rows.saturating_sub(2) {
         refuse!(
-            "n_x is {n_x} and kernel has {n_rows} rows, but each sample needs at least two rows"
+            "n_x is {n_x} and kernel has {n_rows} rows, but each sample needs at least two rows; \
+             kernel must cover the rows of both samples"
         );
     }
     let test = Test::new([n_x, n_rows - n_x], estimator, permutations, workers)?;

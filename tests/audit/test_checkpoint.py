@@ -17,6 +17,7 @@ posix_only = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX sig
 
 ROWS = np.arange(120.0).reshape(40, 3) ** 2 % 31
 OPTIONS = {"explain_kwargs": {"num_samples": 50}, "n_permutations": 19, "n_neighbors": 5}
+SET_UP_CALLS = 2  # The reference, and the probe of its whole numbers.
 VERSION_1 = Path(__file__).parent / "data" / "checkpoint-v1.jsonl"
 
 # An audit with no seed, in which the model first runs `sys.argv[2]` at the fourth instance.
@@ -29,7 +30,7 @@ rows, calls = np.array({ROWS.tolist()}), []
 
 def model(batch):
     calls.append(batch)
-    if len(calls) == 5:
+    if len(calls) == {SET_UP_CALLS} + 4:
         exec(sys.argv[2])
     return batch[:, 0]
 
@@ -58,7 +59,7 @@ def resume(path, spy):
     def run(n_left):
         model = spy(first_column)
         record = audit(path, model)
-        assert len(model.batches) == 1 + n_left  # The first is the reference.
+        assert len(model.batches) == SET_UP_CALLS + n_left
         assert record == audit(None, model, random_state=record.settings.seed)
 
     return run
@@ -88,7 +89,7 @@ def test_a_process_that_died_resumes_to_the_same_numbers(path, resume, accident,
 @pytest.mark.parametrize("error", [KeyboardInterrupt, MemoryError, ValueError])
 def test_an_interrupted_audit_resumes_to_the_same_numbers(path, resume, spy, error):
     def failing(rows):
-        if len(model.batches) == 4:
+        if len(model.batches) == SET_UP_CALLS + 3:
             raise error
         return first_column(rows)
 
@@ -203,6 +204,7 @@ def test_comparisons_and_text_audits_resume_without_a_seed(tmp_path):
 
 def test_a_folder_gets_a_checkpoint_inside_it(tmp_path):
     assert audit(tmp_path) == audit(tmp_path / "checkpoint.jsonl")
+    assert audit(f"{tmp_path}/new/") == audit(tmp_path / "new" / "checkpoint.jsonl")
 
 
 @pytest.mark.parametrize(
@@ -237,7 +239,7 @@ def test_a_version_1_checkpoint_still_resumes(tmp_path, spy):
     model = spy(first_column)
     record = audit(path, model)
     assert record.settings.seed == header["seed"]
-    assert len(model.batches) == 1 + 6 - len(lines)
+    assert len(model.batches) == SET_UP_CALLS + 6 - len(lines)
     for position, _, (outcome,) in lines:
         saved = outcome["record"]["measures"][0]
         assert vars(record.instances[position].measures[0]) == saved

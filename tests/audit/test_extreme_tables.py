@@ -78,3 +78,10 @@ def test_a_series_is_one_instance_even_of_one_column(quick):
 def test_no_explainer_is_recommended_for_a_flat_model(quick):
     report = compare_explainers(lambda rows: np.ones(len(rows)), FRAME, FRAME[:1], **quick)
     assert "The model is flat" in str(report)
+
+
+def test_dates_are_categories_with_a_warning_unless_declared():
+    table = FRAME.assign(c=pd.date_range("2020", periods=len(FRAME)))
+    with pytest.warns(UserWarning, match="'c' of data holds dates"):
+        LocalExplainer(table)
+    LocalExplainer(table, categorical=["c"])

@@ -139,6 +139,7 @@ def test_a_pillow_image_whose_file_is_cut_short_is_named(tmp_path):
     [
         ({"embed": None}, ValueError, "images need embed"),
         ({"reference": IMAGES.transpose(0, 3, 1, 2)}, ValueError, r"\(3, 16, 16\).* last"),
+        ({"reference": IMAGES.reshape(len(IMAGES), -1)}, ValueError, "single image.* reshape"),
         ({"reference": "."}, ValueError, "list the files in it"),
         ({"instances": "absent.png"}, ValueError, "cannot read the image absent.png"),
         ({"instances": IMAGES[0] * np.nan}, ValueError, "NaN or infinite"),

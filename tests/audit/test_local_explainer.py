@@ -196,7 +196,7 @@ def test_a_comparison_builds_on_one_half_and_judges_on_the_other(loans, quick, s
     assert found["rmse_constant"].nunique() == 1
     assert all(len(instance.terms) <= 2 for instance in report._record.instances)
 
-    judging, *runs = model.batches
+    judging, _probe, *runs = model.batches
     samples = dict(zip(found.index, runs, strict=True))
     building = samples["gower+ridge"][1:]
     assert sorted([*judging["income"], *building["income"]]) == sorted(loans["income"][1:])

@@ -138,3 +138,17 @@ def test_an_explanation_by_position_has_no_error_on_real_documents(pipeline, qui
 def test_bad_input_is_refused_before_any_work(arguments, error, message, never_called):
     with pytest.raises(error, match=message):
         audit_text(**{"model": never_called, "reference": POSTS, "instances": POSTS} | arguments)
+
+
+@pytest.mark.parametrize(
+    ("document", "split", "cut"),
+    [
+        ("अच्छा किताब कहानी", r"\W+", True),
+        ("अच्छा किताब कहानी", r"\s+", False),
+        ("so ❤️ it", r"\W+", False),
+    ],
+)
+def test_words_that_lime_cuts_at_their_vowel_signs_get_a_warning(quick, document, split, cut):
+    explainer = LimeTextExplainer(split_expression=split)
+    report = audit_text(lengths, REFERENCE, document, explainer=explainer, **quick)
+    assert ("fragments" in str(report)) is cut

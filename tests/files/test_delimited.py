@@ -208,3 +208,8 @@ def test_files_past_the_limits_are_refused_before_they_are_parsed(read, tmp_path
 def test_adult_reads_as_pandas_reads_it_with_question_marks_missing(real_data):
     path = real_data / "adult.csv"
     pd.testing.assert_frame_equal(read_table(path), pd.read_csv(path, na_values="?"))
+
+
+def test_empty_cells_of_a_single_column_are_left_out_with_a_warning(read, caplog):
+    assert read('x\n1\n""\n3\n\n')["x"].tolist() == [1, 3]
+    assert "left out 1 empty row." in caplog.text

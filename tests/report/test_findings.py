@@ -1,3 +1,5 @@
+import datetime
+
 import pytest
 
 from fast_mmd._report.records import Key, MissingNumbers, Note
@@ -95,3 +97,14 @@ def test_rounding_never_turns_some_into_none_or_all():
     shares = [0, 0.0001, 0.004, 0.5, 0.996, 1]
     assert list(map(percent, shares)) == ["0%", "<0.1%", "0.4%", "50%", ">99%", "100%"]
     assert list(map(number, [-0.0, 0.12345, 999.7, 48213.2])) == ["0", "0.123", "1,000", "48,213"]
+
+
+def test_exact_explanations_of_a_flat_model_are_not_blamed():
+    text = words(report([instance(key, rmse_real=0, rmse_constant=0) for key in "ab"]))
+    assert "Audit rows whose neighbors get differing outputs" in text
+    assert "Do not rely" not in text
+    assert "worst" not in text
+
+
+def test_a_label_of_several_parts_reads_as_its_parts():
+    assert str(Key.of(("b", datetime.date(2020, 1, 31)))) == "('b', 2020-01-31)"

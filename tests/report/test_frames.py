@@ -1,3 +1,5 @@
+import math
+
 import numpy as np
 import pytest
 
@@ -54,3 +56,10 @@ def test_changing_a_frame_does_not_change_the_report():
     for frame in (audit.to_frame(), audit.summary(), audit.features()):
         frame["n_neighbors"] = 0
     assert str(audit) == before
+
+
+@pytest.mark.parametrize("n", [3, 6, 9])
+def test_a_perfect_correlation_is_as_likely_as_two_orders_among_all(n):
+    audit = report([instance(i, shift_ratio=i, rmse_real=i / 10) for i in range(n)])
+    pvalue = audit.correlations().set_index("shift")["pvalue"]["shift_ratio"]
+    assert pvalue == pytest.approx(2 / math.factorial(n))

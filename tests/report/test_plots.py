@@ -25,6 +25,11 @@ def test_plots_draw_on_the_given_axes_and_open_no_figure():
     assert plt.get_fignums() == []
 
 
+def test_a_kind_in_the_place_of_the_axes_is_refused():
+    with pytest.raises(TypeError, match="pass kind='columns'"):
+        AUDIT.plot("columns")
+
+
 @pytest.mark.parametrize("layout", [None, "constrained"])
 def test_the_legend_stays_on_the_users_figure(layout):
     figure, ax = plt.subplots(layout=layout)

@@ -265,6 +265,10 @@ def audit_images(
     )
     domain, explainers = ImageDomain(), name_explainers(explainer, "image")
     rows = domain.collect(reference, "reference")
+    if len(rows) == 1:
+        raise ValueError(
+            "reference is a single image: if its rows are images, reshape it to (n, height, width)"
+        )
     setup = Setup.check(model, domain, rows, instances, explainers, options)
     return _report(setup, Checkpoint(checkpoint, random_state))
 

@@ -57,7 +57,7 @@ class Checkpoint:
         if not (path is None or isinstance(path, (str, os.PathLike))):
             raise TypeError(f"checkpoint must be the path of a file, not {path!r}")
         self._path = None if path is None else Path(path).expanduser().absolute()
-        if self._path is not None and self._path.is_dir():
+        if self._path is not None and (self._path.is_dir() or str(path).endswith(("/", os.sep))):
             self._path /= _NAME_IN_FOLDER
         self._header = None if self._path is None else _read_header(self._path)
         resumed = self._header if random_state is None else None

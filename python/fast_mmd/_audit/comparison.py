@@ -31,7 +31,10 @@ def set_up_comparison(
     schema = TableSchema.fit(reference, "reference", categorical)
     rows = schema.conform(reference, "reference")
     if len(rows) < _MIN_ROWS:
-        raise ValueError(f"reference must have at least {_MIN_ROWS} rows, to be split in two")
+        raise ValueError(
+            f"reference must be a table of at least {_MIN_ROWS} rows, to be split in two, but it "
+            f"has {len(rows)}" + " (a flat list is one row)" * (len(rows) == 1)
+        )
     order = np.random.default_rng([seed, len(rows)]).permutation(len(rows))
     judging, building = (rows.take(np.sort(half)) for half in np.split(order, [len(rows) // 2]))
     sizes = neighborhood_sizes(options.n_neighbors, len(judging), "the judging half of reference")

@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 import numpy as np
 
 from fast_mmd._audit.checkpoint import Checkpoint
+from fast_mmd._audit.hidden_codes import hidden_codes
 from fast_mmd._audit.impossible import Support
 from fast_mmd._audit.instance import Instance, Outcome, Plan, Table, audit_instance
 from fast_mmd._audit.measures import RandomRows
@@ -28,6 +31,8 @@ def run_audit(setup: Setup, checkpoint: Checkpoint) -> AuditRecord:
         {"model": reference.outputs, "embed": reference.embedding},
     )
 
+    notes = tuple(hidden_codes(plan, len(setup.keys)))
+
     def instance_at(position: int) -> Instance:
         batch = setup.model.domain.take(setup.instances, [position])
         return Instance(position, setup.keys[position], batch)
@@ -42,7 +47,8 @@ def run_audit(setup: Setup, checkpoint: Checkpoint) -> AuditRecord:
         n_jobs=setup.options.n_jobs,
         progress=setup.options.progress,
     )
-    return assemble_record(setup, plan, outcomes, checkpoint.seed)
+    record = assemble_record(setup, plan, outcomes, checkpoint.seed)
+    return replace(record, notes=notes + record.notes)
 
 
 def _make_plan(setup: Setup, seed: int) -> Plan:

@@ -156,7 +156,8 @@ def _in_terms_of_options() -> Iterator[None]:
     except Exception as error:
         message = re.sub(r"\w+", lambda word: _OPTION_FOR.get(word[0], word[0]), str(error))
         kind = "" if type(error) is ValueError else f"{type(error).__name__}: "
-        raise ValueError(f"the audit stopped: {kind}{message}") from error
+        lines = [f"the audit stopped: {kind}{message}", *getattr(error, "__notes__", ())]
+        raise ValueError("\n".join(lines)) from error
 
 
 @contextmanager

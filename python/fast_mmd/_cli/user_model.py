@@ -34,8 +34,9 @@ def load(spec: str) -> Any:
     try:
         return joblib.load(spec) if is_file else attrgetter(name)(import_module(source))
     except Exception as error:  # The user's code may raise anything.
+        advice = ". It must be a file that joblib.dump wrote." * is_file
         raise ValueError(
-            f"--model {spec} could not be loaded: {type(error).__name__}: {error}"
+            f"--model {spec} could not be loaded: {type(error).__name__}: {error}{advice}"
         ) from error
 
 

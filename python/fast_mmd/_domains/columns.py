@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import numbers
+import warnings
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -16,6 +17,7 @@ import pandas as pd
 UNKNOWN = -1
 
 _NUMERIC_CONTENT = {"floating", "integer", "mixed-integer-float", "decimal"}
+_TIME_CONTENT = {"date", "datetime", "datetime64", "period", "time", "timedelta", "timedelta64"}
 _EXACT_INTEGERS = 2**53  # From here on, a float stands for several integers.
 _MISSING = "missing", None  # Stands for None, NaN, NA and NaT alike, which do not compare equal.
 
@@ -70,6 +72,12 @@ class Column:
             return cls(cells.name, np.dtype(float), None)
         if not categorical and content.startswith("mixed"):
             _refuse_stray_text(cells, where)
+        if not categorical and content in _TIME_CONTENT:
+            warnings.warn(
+                f"{where} holds dates or times, which are taken as unordered categories: give "
+                "them as numbers, or list the column in categorical if that is meant",
+                stacklevel=2,
+            )
         try:
             distinct = _distinct(as_objects(cells))
         except TypeError as error:

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import re
+import unicodedata
 from collections.abc import Mapping
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -19,6 +21,10 @@ _BLANK_SAMPLES = (
 _ONE_WORD = (
     "lime finds only one word in the document, so every sample is blank. For a script without "
     "spaces, build it with char_level=True, or with a tokenizer as split_expression."
+)
+_CUT_WORDS = (
+    "lime cuts words apart at their vowel signs or accents, so its terms are fragments. Build it "
+    r"with split_expression=r'\s+', or with a tokenizer."
 )
 _BY_POSITION = "with bow=False, lime's features are positions that only the instance has"
 
@@ -48,6 +54,8 @@ class TextLime(LimeAdapter):
         notes: tuple[str, ...] = (_BLANK_SAMPLES,) if blank_share > _NOTABLE_BLANK_SHARE else ()
         if indexed.num_words() == 1 and not explainer.char_level:
             notes = (_ONE_WORD,)
+        elif _cuts_at_marks(document, indexed.inverse_vocab):
+            notes = (_CUT_WORDS,)
         if not explainer.bow:
             return run, run.summarize(words, None, unpredictable=_BY_POSITION, notes=notes)
 
@@ -66,3 +74,9 @@ class TextLime(LimeAdapter):
 
     def _settings(self) -> dict[str, Any]:
         return {"bow": self._explainer.bow, "char_level": self._explainer.char_level}
+
+
+def _cuts_at_marks(document: str, words: list[str]) -> bool:
+    """Return whether a combining mark of one of the document's letters is in none of `words`."""
+    lost = {c for c in set(document).difference(*words) if unicodedata.category(c)[0] == "M"}
+    return bool(lost) and any(a.isalpha() and b in lost for a, b in pairwise(document))

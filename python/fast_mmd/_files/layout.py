@@ -45,6 +45,9 @@ def find_table(grid: Grid, header: int | None, path: Path) -> pd.DataFrame:
 
     used = grid.filled.any(axis=0)
     cells = grid.cells if used.all() else grid.cells[:, used]
+    if cells.shape[1] == 1 and (blank := int(np.ptp(grid.numbers)) + 1 - len(grid)):
+        # With one column, a missing value looks the same.
+        _log.warning("%s: left out %d empty row%s.", path, blank, "s" * (blank > 1))
     table = pd.DataFrame(cells, grid.numbers, range(1, cells.shape[1] + 1), object, copy=False)
     return _without_totals(_with_names(table, path) if header else table, path)
 

@@ -126,16 +126,18 @@ def _fidelity(view: View, explainer: str) -> Iterator[Finding]:
         number(rows[figure].median()) for figure in ("rmse_real", "rmse_constant", "rmse_samples")
     )
     evidence = (
-        f"There they typically miss the model's output by {real} (on their own samples, by {own}). "
-        f"The constant, which just repeats the output for the {view.noun} explained, misses by "
+        f"Over all of them, the typical error there is {real} (on their own samples, {own}). "
+        f"That of the constant, which just repeats the output for the {view.noun} explained, is "
         f"{constant}."
     )
     if flat:
         evidence += f" Around {count(flat, view.noun)} the model is flat, so nothing beats that."
     share = better / len(rows)
     advice = ""
-    if share < 1:
-        advice = "Do not rely on the others." if better else "Do not rely on them."
+    if flat == len(rows):
+        advice = f"Audit {view.noun}s whose neighbors get differing outputs."
+    elif share < 1:
+        advice = f"Do not rely on {'those that lose to it' if better else 'them'}."
         if view.record.kind == "tabular" and len(view.explainers) == 1:
             advice += " Look for a better explainer with --compare or compare_explainers()."
     yield Finding(
@@ -148,6 +150,7 @@ def _fidelity(view: View, explainer: str) -> Iterator[Finding]:
 
 def _worst(view: View, explainer: str) -> Iterator[Finding]:
     figure, worst = view.worst(explainer, _MAX_NAMED)
+    worst = [(each, value) for each, value in worst if value > 0]
     if len(worst) > 1:
         what = "error" if figure == "rmse_real" else figure.replace("_", " ")
         named = series(f"{name(each.key)} ({number(value, 2)})" for each, value in worst)

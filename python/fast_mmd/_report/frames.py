@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import math
 from dataclasses import fields
+from itertools import permutations
 
+import numpy as np
 import pandas as pd
 
 from fast_mmd._report.records import COLUMNS, FIGURE_COLUMNS, AuditRecord, ColumnShift
@@ -15,6 +17,7 @@ TESTS = ("data_shift", "label_shift")
 _MEDIANS = [name for name in FIGURE_COLUMNS if not name.startswith(TESTS)]
 _SHIFTS = (*TESTS, "shift_ratio")
 _MIN_FOR_CORRELATION = 3
+_MAX_ENUMERATED = 8
 
 
 def results(record: AuditRecord) -> pd.DataFrame:
@@ -76,16 +79,27 @@ def features(record: AuditRecord) -> pd.DataFrame:
 
 def correlations(results: pd.DataFrame) -> pd.DataFrame:
     """Return Spearman's correlation of each shift with `rmse_real`, per explainer and n."""
-    from scipy.stats import spearmanr
-
     rows = []
     for key, group in results.groupby(GROUP, sort=False):
         for shift in _SHIFTS:
             pairs = group[[shift, "rmse_real"]].dropna()
             defined = len(pairs) >= _MIN_FOR_CORRELATION and (pairs.nunique() > 1).all()
-            test = spearmanr(pairs[shift], pairs["rmse_real"]) if defined else (math.nan, math.nan)
+            test = _spearman(pairs) if defined else (math.nan, math.nan)
             rows.append((*key, shift, len(pairs), *test))
     return pd.DataFrame(rows, columns=[*GROUP, "shift", "instances", "spearman", "pvalue"])
+
+
+def _spearman(pairs: pd.DataFrame) -> tuple[float, float]:
+    """Return the correlation and its p-value, which SciPy would put at 0 for any perfect one."""
+    from scipy.stats import spearmanr
+
+    x, y = pairs.rank().to_numpy().T
+    correlation, pvalue = spearmanr(x, y)
+    if len(x) > _MAX_ENUMERATED:
+        return correlation, max(pvalue, 2 / math.factorial(len(x)))
+    x = x - x.mean()  # Ranks are multiples of a half, so these products are exact.
+    products = np.array(list(permutations(y))) @ x
+    return correlation, float(np.mean(np.abs(products) >= abs(x @ y)))
 
 
 def beats_constant(results: pd.DataFrame) -> pd.Series:

@@ -110,6 +110,9 @@ class Key:
         return _KEY_READERS[self.type](self.content)
 
     def __str__(self) -> str:
+        if self.type == "plain" and isinstance(self.content, tuple):
+            parts = (repr(k.value) if isinstance(k.value, str) else str(k) for k in self.content)
+            return f"({', '.join(parts)})"
         return str(self.value)
 
     def _as(self, key_type: str) -> Key:

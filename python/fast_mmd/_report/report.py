@@ -117,8 +117,8 @@ class AuditReport:
         DataFrame
             One row for each `explainer`, `n_neighbors` and `shift` (`data_shift`, `label_shift`
             or `shift_ratio`). `spearman` is its rank correlation with `rmse_real` over that many
-            `instances`, so a positive value means yes, and `pvalue` is two-sided. Both are NaN
-            for fewer than three instances, or a figure that does not vary.
+            `instances`, so a positive value means yes, and `pvalue` is two-sided (exact up to
+            eight instances). Both are NaN for fewer than three, or a figure that does not vary.
         """
         return frames.correlations(self._view.results)
 

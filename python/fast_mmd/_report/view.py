@@ -59,7 +59,7 @@ class View:
         """Return the first instance that has this label, or that prints as it does."""
         candidates = self.instances(explainer)
         found = [each for each in candidates if each.key == Key.of(instance)] or [
-            each for each in candidates if str(each.key) == str(instance)
+            each for each in candidates if str(instance) in (str(each.key), str(each.key.value))
         ]
         if not found:
             some = ", ".join(repr(each.key.value) for each in candidates[:5])
