@@ -125,8 +125,9 @@ def _fidelity(view: View, explainer: str) -> Iterator[Finding]:
     real, constant, own = (
         number(rows[figure].median()) for figure in ("rmse_real", "rmse_constant", "rmse_samples")
     )
+    whose = f"Over all {len(rows):,}, the" if len(rows) > 1 else "The"
     evidence = (
-        f"Over all of them, the typical error there is {real} (on their own samples, {own}). "
+        f"{whose} typical error there is {real} (on the explainer's own samples, {own}). "
         f"That of the constant, which just repeats the output for the {view.noun} explained, is "
         f"{constant}."
     )
