@@ -66,7 +66,7 @@ def test_an_audit_beside_lime_alone(compare, case):
 @pytest.mark.skipif(joblib.cpu_count() < 2, reason="needs two cores")
 def test_two_jobs_against_one(compare):
     model, rows, explainer, _, _ = CASES["forest"]()
-    instances, frames = np.tile(rows, (2, 1)), {}
+    instances, frames = np.tile(rows, (6, 1)), {}
 
     def audit(n_jobs):
         report = audit_tabular(

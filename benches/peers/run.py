@@ -23,7 +23,7 @@ HERE = Path(__file__).resolve().parent
 REQUIREMENTS = {
     "hyppo": "hyppo==0.5.2",
     "frouros": "frouros==0.9.0",
-    "alibi-detect": "alibi-detect[torch]==0.13.0",
+    "alibi-detect": "alibi-detect[torch]==0.13.0 torch==2.8.0",  # It needs torch.jit.script.
     "goodpoints": "goodpoints==0.6.3",
 }
 ONE_THREAD = {f"{pool}_NUM_THREADS": "1" for pool in ("OMP", "OPENBLAS", "MKL", "NUMBA")}
@@ -35,7 +35,8 @@ def interpreter(name, folder):
     python, marker = folder / name / "bin" / "python", folder / name / "installed"
     if not marker.exists() or marker.read_text() != REQUIREMENTS[name]:
         venv.create(folder / name, with_pip=True)
-        subprocess.run([python, "-m", "pip", "install", "-q", REQUIREMENTS[name]], check=True)
+        install = [python, "-m", "pip", "install", "-q", *REQUIREMENTS[name].split()]
+        subprocess.run(install, check=True)
         marker.write_text(REQUIREMENTS[name])
     return python
 
