@@ -94,7 +94,7 @@ def _spearman(pairs: pd.DataFrame) -> tuple[float, float]:
     from scipy.stats import spearmanr
 
     x, y = pairs.rank().to_numpy().T
-    correlation, pvalue = spearmanr(x, y)
+    correlation, pvalue = (float(np.squeeze(figure)) for figure in spearmanr(x, y))
     if len(x) > _MAX_ENUMERATED:
         return correlation, max(pvalue, 2 / math.factorial(len(x)))
     x = x - x.mean()  # Ranks are multiples of a half, so these products are exact.
