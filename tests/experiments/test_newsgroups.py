@@ -12,6 +12,7 @@ from fast_mmd._audit.runner import task_seed
 from fast_mmd._experiments import recipe
 from fast_mmd._experiments.newsgroups import fit_svm
 from fast_mmd._experiments.posts import load_posts
+from fast_mmd._experiments.shift_tables import correlations
 
 
 @pytest.fixture(scope="module")
@@ -81,6 +82,12 @@ def test_the_tables_are_on_the_papers_scale(finished, results, shift):
         rows = results[results["n"] == n]
         scaled, rejected = n / 2 * rows[shift].to_numpy(), sum(rows[f"{shift}_pvalue"] <= 0.05)
         assert_allclose(figures, [6, rejected, scaled.mean(), scaled.std(ddof=1)])
+
+
+def test_a_perfect_correlation_of_four_posts_has_two_chances_in_24():
+    columns = ["data_shift", "label_shift", "score", "rmse_samples", "rmse_real"]
+    results = pd.DataFrame(dict.fromkeys(columns, np.arange(4.0))).assign(n=20)
+    np.testing.assert_allclose(correlations(results)["pvalue"], [2 / 24] * 6)
 
 
 def test_correlations_are_of_ranks(finished, results):

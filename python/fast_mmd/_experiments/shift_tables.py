@@ -2,16 +2,14 @@
 
 from __future__ import annotations
 
-import math
 from itertools import product
 
 import pandas as pd
-from scipy.stats import spearmanr
 
 from fast_mmd._experiments.recipe import ALPHA, CONTROLS, SHIFTS, paper_scale
+from fast_mmd._report.frames import spearman
 
 _CORRELATED = ("score", "rmse_samples", "rmse_real")
-_MIN_FOR_CORRELATION = 3
 
 
 def summarize(results: pd.DataFrame, test: str) -> pd.DataFrame:
@@ -41,7 +39,5 @@ def correlations(results: pd.DataFrame) -> pd.DataFrame:
     rows = []
     for (n, group), shift, fidelity in product(results.groupby("n"), SHIFTS, _CORRELATED):
         pairs = group[[shift, fidelity]].dropna()
-        defined = len(pairs) >= _MIN_FOR_CORRELATION and (pairs.nunique() > 1).all()
-        test = spearmanr(pairs[shift], pairs[fidelity]) if defined else (math.nan, math.nan)
-        rows.append((n, shift, fidelity, len(pairs), *test))
+        rows.append((n, shift, fidelity, len(pairs), *spearman(pairs)))
     return pd.DataFrame(rows, columns=["n", "shift", "fidelity", "instances", "spearman", "pvalue"])

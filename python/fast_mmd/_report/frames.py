@@ -83,16 +83,19 @@ def correlations(results: pd.DataFrame) -> pd.DataFrame:
     for key, group in results.groupby(GROUP, sort=False):
         for shift in _SHIFTS:
             pairs = group[[shift, "rmse_real"]].dropna()
-            defined = len(pairs) >= _MIN_FOR_CORRELATION and (pairs.nunique() > 1).all()
-            test = _spearman(pairs) if defined else (math.nan, math.nan)
-            rows.append((*key, shift, len(pairs), *test))
+            rows.append((*key, shift, len(pairs), *spearman(pairs)))
     return pd.DataFrame(rows, columns=[*GROUP, "shift", "instances", "spearman", "pvalue"])
 
 
-def _spearman(pairs: pd.DataFrame) -> tuple[float, float]:
-    """Return the correlation and its p-value, which SciPy would put at 0 for any perfect one."""
+def spearman(pairs: pd.DataFrame) -> tuple[float, float]:
+    """Return two columns' rank correlation and its p-value, or NaN for both if it is undefined.
+
+    SciPy alone would put the p-value at 0 for any perfect correlation.
+    """
     from scipy.stats import spearmanr
 
+    if len(pairs) < _MIN_FOR_CORRELATION or (pairs.nunique() < 2).any():
+        return math.nan, math.nan
     x, y = pairs.rank().to_numpy().T
     correlation, pvalue = (float(np.squeeze(figure)) for figure in spearmanr(x, y))
     if len(x) > _MAX_ENUMERATED:
