@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from fast_mmd._cli import options
-from fast_mmd._cli.console import tell
+from fast_mmd._cli.console import tell, with_notes
 from fast_mmd._files.names import flag, named_among
 from fast_mmd._files.output import prepare_folder, write_csv
 from fast_mmd._style import wrap
@@ -156,8 +156,7 @@ def _in_terms_of_options() -> Iterator[None]:
     except Exception as error:
         message = re.sub(r"\w+", lambda word: _OPTION_FOR.get(word[0], word[0]), str(error))
         kind = "" if type(error) is ValueError else f"{type(error).__name__}: "
-        lines = [f"the audit stopped: {kind}{message}", *getattr(error, "__notes__", ())]
-        raise ValueError("\n".join(lines)) from error
+        raise ValueError(with_notes(f"the audit stopped: {kind}{message}", error)) from error
 
 
 @contextmanager

@@ -12,6 +12,11 @@ from contextlib import contextmanager
 from fast_mmd._style import printable
 
 
+def with_notes(message: str, error: BaseException) -> str:
+    """Return `message`, and below it the notes that were added to `error`."""
+    return "\n".join([message, *getattr(error, "__notes__", [])])
+
+
 def tell(message: object) -> None:
     """Print a message on standard error."""
     print("\n".join(map(printable, str(message).split("\n"))), file=sys.stderr)

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from importlib.metadata import version
 
 from fast_mmd._cli import audit, reproduce, two_sample
-from fast_mmd._cli.console import console, tell
+from fast_mmd._cli.console import console, tell, with_notes
 
 _BAD_INPUT = 2
 _INTERRUPTED = 130  # 128 + SIGINT, as shells report it
@@ -41,10 +41,10 @@ def main(argv: Sequence[str] | None = None) -> int:
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
             return _PIPE_CLOSED
         except KeyboardInterrupt as interrupt:
-            tell(_with_notes("fast-mmd: interrupted", interrupt))
+            tell(with_notes("fast-mmd: interrupted", interrupt))
             return _INTERRUPTED
         except (ValueError, TypeError, OSError, ImportError, MemoryError) as error:
-            tell(_with_notes(f"fast-mmd: error: {_describe(error)}", error))
+            tell(with_notes(f"fast-mmd: error: {_describe(error)}", error))
             return _BAD_INPUT
     return 0
 
@@ -70,7 +70,3 @@ def _describe(error: Exception) -> str:
     if isinstance(error, OSError) and error.filename and error.strerror:
         return f"{str(error.filename)!r}: {error.strerror}"
     return str(error)
-
-
-def _with_notes(message: str, error: BaseException) -> str:
-    return "\n".join([message, *getattr(error, "__notes__", [])])

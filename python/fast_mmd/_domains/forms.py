@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from fast_mmd._domains.columns import infer_types
+from fast_mmd._domains.columns import as_objects, infer_types
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,7 +43,7 @@ class Form:
         if self.container == "pandas":
             return frame.copy()
         if self.container == "array":
-            cells = frame.to_numpy(float) if as_floats else frame.astype(object).to_numpy()
+            cells = frame.to_numpy(float) if as_floats else as_objects(frame)
             return np.array(cells, order="C")
         import polars
 
