@@ -136,7 +136,8 @@ def test_missing_cells_and_new_categories_reach_the_model_as_they_are(
     model = spy(loan_model.predict_proba)
     report = audit_tabular(model, table[1:200], instance, explainer=explainer, **quick)
 
-    real, *_, samples = model.batches
+    real, *probes, samples = model.batches
+    assert len(probes) == (sampler is None)  # Only lime's whole numbers are probed.
     assert real.isna().sum().tolist() == table[1:200].isna().sum().tolist()
     assert samples.iloc[0].fillna("-").tolist() == instance.iloc[0].fillna("-").tolist()
     assert samples["job"][1:].isna().any()
