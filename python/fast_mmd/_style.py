@@ -1,8 +1,7 @@
-"""The look that all figures and printed results share."""
+"""The look that all figures share."""
 
 from __future__ import annotations
 
-import textwrap
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -17,8 +16,6 @@ PURPLE = "#CC79A7"
 SKY = "#56B4E9"
 GRAY = "#666666"
 SERIES = (BLUE, ORANGE, GREEN, RED, PURPLE, SKY, GRAY)
-
-_TERMINAL_WIDTH = 80
 
 
 def styled_axes(ax: Axes | None = None) -> Axes:
@@ -37,20 +34,3 @@ def styled_axes(ax: Axes | None = None) -> Axes:
 def literal(text: object) -> str:
     """Escape a user's text, so that matplotlib does not read it as mathematics."""
     return str(text).replace("$", r"\$")
-
-
-def printable(text: object) -> str:
-    """Spell out the control characters in a user's text, so that a terminal cannot obey them."""
-    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in str(text))
-
-
-def wrap(text: str, bullet: str = "") -> str:
-    """Fit a paragraph to the terminal, without breaking the names and options in it."""
-    return textwrap.fill(
-        text,
-        _TERMINAL_WIDTH,
-        initial_indent=bullet,
-        subsequent_indent=" " * len(bullet),
-        break_long_words=False,
-        break_on_hyphens=False,
-    )

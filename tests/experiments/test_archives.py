@@ -7,8 +7,8 @@ import zipfile
 import numpy as np
 import pytest
 
-from fast_mmd._files import archives
-from fast_mmd._files.archives import open_folder
+from fast_mmd._experiments import archives
+from fast_mmd._experiments.archives import open_folder
 
 FILES = {"data/a/one.txt": b"1", "data/b/two é.txt": b"22"}
 

@@ -7,8 +7,8 @@ import pytest
 from matplotlib.figure import Figure
 from PIL import Image
 
-from fast_mmd._files.atomic import write_figure, write_text
-from fast_mmd._files.output import prepare_folder, write_csv
+from fast_mmd._atomic import write_csv, write_figure, write_text
+from fast_mmd._cli.folder import prepare_folder
 
 
 def test_a_full_disk_keeps_the_old_file_and_leaves_no_draft(tmp_path, monkeypatch):

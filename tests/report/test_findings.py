@@ -3,7 +3,7 @@ import datetime
 import pytest
 
 from fast_mmd._report.records import Key, MissingNumbers, Note
-from fast_mmd._report.wording import number, percent
+from fast_mmd._wording import number, percent
 from report.made_up import causes, instance, report, skipped, words
 
 

@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
+from fast_mmd._atomic import PathLike
 from fast_mmd._audit import cautions
 from fast_mmd._audit.checkpoint import Checkpoint
 from fast_mmd._audit.comparison import set_up_comparison
@@ -17,7 +18,6 @@ from fast_mmd._domains import Embed, ImageDomain, TableSchema, TabularDomain, Te
 from fast_mmd._domains.schema import Categorical, find_columns
 from fast_mmd._domains.text import has_words
 from fast_mmd._explainers.adapt import categorical_columns, name_explainers
-from fast_mmd._files.atomic import PathLike
 from fast_mmd._options import RandomState
 from fast_mmd._progress import Progress
 from fast_mmd._report import AuditReport

@@ -19,9 +19,9 @@ from typing import Any
 
 import numpy as np
 
+from fast_mmd._atomic import PathLike, write_text
 from fast_mmd._audit.fingerprint import fingerprint, probe
 from fast_mmd._domains import Matrix
-from fast_mmd._files.atomic import PathLike, write_text
 from fast_mmd._options import RandomState, draw_seed
 from fast_mmd._report.records import Count, Finite, from_plain, to_plain
 

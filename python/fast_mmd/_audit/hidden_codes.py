@@ -13,9 +13,8 @@ import numpy as np
 
 from fast_mmd._audit.instance import Plan, Table
 from fast_mmd._explainers.lime_tabular import TabularLime
-from fast_mmd._files.names import flag
 from fast_mmd._report.records import Note
-from fast_mmd._report.wording import column, series
+from fast_mmd._wording import column, flag, series
 
 _PROBED_ROWS = 50
 _NUDGE = 1e-9

@@ -11,11 +11,12 @@ from itertools import count
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from fast_mmd._atomic import write_csv
 from fast_mmd._cli import options
 from fast_mmd._cli.console import tell, with_notes
-from fast_mmd._files.names import flag, named_among
-from fast_mmd._files.output import prepare_folder, write_csv
-from fast_mmd._style import wrap
+from fast_mmd._cli.folder import prepare_folder
+from fast_mmd._files.names import named_among
+from fast_mmd._wording import flag, wrap
 
 if TYPE_CHECKING:
     from fast_mmd._cli.subject import Subject

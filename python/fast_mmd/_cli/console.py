@@ -9,7 +9,7 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from fast_mmd._style import printable
+from fast_mmd._wording import printable
 
 
 def with_notes(message: str, error: BaseException) -> str:

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 from fast_mmd._cli import options
 from fast_mmd._cli.console import tell
-from fast_mmd._files.output import prepare_folder
+from fast_mmd._cli.folder import prepare_folder
 
 if TYPE_CHECKING:
     from fast_mmd._experiments.run import Run
@@ -177,9 +177,8 @@ def _remedies(args: argparse.Namespace) -> None:
         raise ValueError("each --data needs one --target, the column to predict")
     if not args.data and (args.drop or args.categorical):
         raise ValueError("--drop and --categorical name columns of --data, which was not given")
-    from fast_mmd._cli import stand_in
     from fast_mmd._cli.study_tables import study_tables
-    from fast_mmd._experiments import remedies
+    from fast_mmd._experiments import remedies, stand_in
 
     tables = study_tables(args)
     with _running(args, remedies.FILES, *args.data) as run:

@@ -9,8 +9,8 @@ from collections.abc import Collection, Hashable
 import numpy as np
 import pandas as pd
 
-from fast_mmd._files.names import flag, folded, quoted
-from fast_mmd._report.wording import count, percent
+from fast_mmd._files.names import folded
+from fast_mmd._wording import count, flag, percent, quoted
 
 _log = logging.getLogger(__name__)
 

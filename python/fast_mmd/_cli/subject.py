@@ -11,14 +11,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fast_mmd._cli import options, stand_in, user_model
+from fast_mmd._cli import options, user_model
 from fast_mmd._cli.screening import labeled_rows, screen_columns
-from fast_mmd._cli.spelling import respell
+from fast_mmd._experiments import stand_in
 from fast_mmd._files.names import find_name, find_names, named_among
 from fast_mmd._files.sources import has_header
 from fast_mmd._files.tables import read_table
-from fast_mmd._report.wording import count, name
-from fast_mmd._style import printable
+from fast_mmd._wording import count, name, printable
 
 _log = logging.getLogger(__name__)
 
@@ -96,7 +95,9 @@ def _load_users_model(args: argparse.Namespace) -> tuple[Any, Any, list[Hashable
     renamed = user_model.match_columns(model, list(rows.columns), named)
     return (
         user_model.taking_frames(model, named=named),
-        respell(rows[list(renamed)].rename(columns=renamed), user_model.estimator(model)),
+        user_model.respell(
+            rows[list(renamed)].rename(columns=renamed), user_model.estimator(model)
+        ),
         [renamed[name] for name in categorical if name in renamed],
     )
 

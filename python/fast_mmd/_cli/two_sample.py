@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from fast_mmd._cli import options
 from fast_mmd._options import MAX_PERMUTATIONS
-from fast_mmd._style import printable, wrap
+from fast_mmd._wording import printable, wrap
 
 if TYPE_CHECKING:
     from fast_mmd._files.pairs import Pair
@@ -78,7 +78,7 @@ def _run(args: argparse.Namespace) -> None:
 def _vectors(pair: Pair, standardize: bool) -> tuple[Any, Any, str]:
     """Return the two samples as they are tested, and a sentence that says how that is."""
     from fast_mmd._cli.screening import screen_categories, screen_columns, screen_scales
-    from fast_mmd._report.wording import count
+    from fast_mmd._wording import count
 
     table, cut = pair.pooled, pair.n_first
     first, second = table.iloc[:cut], table.iloc[cut:]

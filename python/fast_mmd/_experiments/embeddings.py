@@ -12,12 +12,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fast_mmd._atomic import write_bytes
 from fast_mmd._audit.dispatch import dispatch
 from fast_mmd._domains import ImageDomain
 from fast_mmd._experiments.image_folder import read_images
 from fast_mmd._experiments.network import Network
 from fast_mmd._experiments.run import Run
-from fast_mmd._files.atomic import write_bytes
 from fast_mmd._progress import ProgressBar
 
 _IMAGES_PER_FILE = 50

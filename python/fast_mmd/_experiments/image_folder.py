@@ -10,7 +10,7 @@ import numpy as np
 from PIL import Image, ImageOps
 
 from fast_mmd._domains.images import load_rgb
-from fast_mmd._files.archives import visible
+from fast_mmd._experiments.archives import visible
 
 #: Each takes about 8 kB in every worker, and 30 ms of a core to embed.
 MAX_IMAGES = 100_000

@@ -9,11 +9,13 @@ from pathlib import Path
 
 import numpy as np
 
+from fast_mmd._atomic import write_figure
 from fast_mmd._audit.neighborhood import Neighborhood
 from fast_mmd._audit.reference import Reference
 from fast_mmd._audit.runner import task_seed
 from fast_mmd._domains import ImageDomain, Model
 from fast_mmd._experiments import shift_study, shift_text
+from fast_mmd._experiments.archives import open_folder
 from fast_mmd._experiments.embeddings import embed_files
 from fast_mmd._experiments.image_folder import (
     find_images,
@@ -28,9 +30,7 @@ from fast_mmd._experiments.run import Run
 from fast_mmd._experiments.shift_figures import draw_example
 from fast_mmd._experiments.weights import load_network
 from fast_mmd._explainers.lime_image import ImageLime
-from fast_mmd._files.archives import open_folder
-from fast_mmd._files.atomic import write_figure
-from fast_mmd._report.wording import count, percent
+from fast_mmd._wording import count, percent
 
 FILES = (*shift_study.FILES, "example.png")
 

@@ -15,15 +15,15 @@ from sklearn.datasets import load_iris
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.model_selection import train_test_split
 
+from fast_mmd._atomic import write_csv, write_figure
 from fast_mmd._audit.neighborhood import Rows
 from fast_mmd._experiments.recipe import ALPHA, SHIFTS, shift_tests
 from fast_mmd._experiments.run import Run
 from fast_mmd._experiments.text import fixed, table
 from fast_mmd._explainers import sample_lime
-from fast_mmd._files.atomic import write_figure
-from fast_mmd._files.output import write_csv
 from fast_mmd._neighbors import NeighborSearch
-from fast_mmd._style import BLUE, GRAY, GREEN, ORANGE, RED, styled_axes, wrap
+from fast_mmd._style import BLUE, GRAY, GREEN, ORANGE, RED, styled_axes
+from fast_mmd._wording import wrap
 
 FILES = ("iris.png", "results.csv")
 

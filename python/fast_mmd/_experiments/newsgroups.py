@@ -20,7 +20,7 @@ from fast_mmd._experiments.published import NEWSGROUPS
 from fast_mmd._experiments.recipe import Study
 from fast_mmd._experiments.run import Run
 from fast_mmd._explainers.lime_text import TextLime
-from fast_mmd._report.wording import count, percent
+from fast_mmd._wording import count, percent
 
 FILES = shift_study.FILES
 

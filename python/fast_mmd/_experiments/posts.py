@@ -9,7 +9,7 @@ from pathlib import Path
 
 from sklearn.datasets import fetch_20newsgroups
 
-from fast_mmd._files.archives import open_folder, visible
+from fast_mmd._experiments.archives import open_folder, visible
 
 GROUPS = ("alt.atheism", "soc.religion.christian")
 

@@ -10,12 +10,11 @@ import numpy as np
 import pandas as pd
 from pandas.util import hash_pandas_object
 
+from fast_mmd._atomic import write_csv, write_figure
 from fast_mmd._audit.runner import run_tasks
 from fast_mmd._experiments import remedy_results
 from fast_mmd._experiments.run import CHECKPOINT, Run
 from fast_mmd._experiments.trial import Fit, Plan, Table, Trial, run_trial
-from fast_mmd._files.atomic import write_figure
-from fast_mmd._files.output import write_csv
 from fast_mmd._report.records import FIGURE_COLUMNS
 
 FILES = (CHECKPOINT, "results.csv", "summary.csv", "attribution.csv", "remedies.png")

@@ -13,8 +13,8 @@ from matplotlib.figure import Figure
 from fast_mmd._experiments.recipe import ALPHA
 from fast_mmd._experiments.text import fixed, table
 from fast_mmd._report import frames
-from fast_mmd._report.wording import name, number, percent, series
-from fast_mmd._style import BLUE, GRAY, ORANGE, literal, styled_axes, wrap
+from fast_mmd._style import BLUE, GRAY, ORANGE, literal, styled_axes
+from fast_mmd._wording import name, number, percent, series, wrap
 
 _BASELINE = "lime"
 _DEFAULT_REMEDY = "swap+ridge"

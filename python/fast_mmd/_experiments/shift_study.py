@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping
 
 import pandas as pd
 
+from fast_mmd._atomic import write_csv, write_figure
 from fast_mmd._audit.checkpoint import Checkpoint
 from fast_mmd._audit.runner import run_tasks
 from fast_mmd._domains import Batch
@@ -20,8 +21,6 @@ from fast_mmd._experiments.recipe import (
     study_instance,
 )
 from fast_mmd._experiments.run import CHECKPOINT, Run
-from fast_mmd._files.atomic import write_figure
-from fast_mmd._files.output import write_csv
 
 FILES = (
     CHECKPOINT,

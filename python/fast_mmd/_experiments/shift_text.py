@@ -12,8 +12,7 @@ from fast_mmd._experiments import shift_tables
 from fast_mmd._experiments.published import PublishedRow
 from fast_mmd._experiments.recipe import ALPHA, CONTROLS, SHIFTS
 from fast_mmd._experiments.text import fixed, table
-from fast_mmd._report.wording import UNDEFINED, count, percent
-from fast_mmd._style import wrap
+from fast_mmd._wording import UNDEFINED, count, percent, wrap
 
 _PRINTED_FIDELITIES = {"score": "R²", "rmse_real": "error"}
 

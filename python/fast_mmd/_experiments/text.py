@@ -5,8 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping, Sequence
 
-from fast_mmd._report.wording import UNDEFINED
-from fast_mmd._style import wrap
+from fast_mmd._wording import UNDEFINED, wrap
 
 
 def table(title: str, rows: Sequence[Mapping[str, object]]) -> str:

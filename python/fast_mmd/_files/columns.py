@@ -10,9 +10,9 @@ import numpy as np
 import pandas as pd
 
 from fast_mmd._files.cells import PANDAS_MISSING, Cell, is_missing, is_number, parse_number
-from fast_mmd._files.names import flag, quoted
 from fast_mmd._files.numerals import parse_numbers, plain_numbers
 from fast_mmd._files.options import TableOptions
+from fast_mmd._wording import flag, quoted
 
 _TRUTH = {"true": True, "false": False}
 _WITH_UNIT = re.compile(r"[+-]?[$€£¥] ?[+-]?[\d.,]+|[+-]?[\d., ]*\d\s?(?:[$€£¥%]|°?[^\W\d]{1,6})")

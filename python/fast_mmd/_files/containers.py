@@ -7,8 +7,9 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import BinaryIO
 
-from fast_mmd._files.names import find_name, listing
+from fast_mmd._files.names import find_name
 from fast_mmd._files.options import MAX_BINARY_BYTES, TooLargeError, check_size
+from fast_mmd._wording import listing
 
 
 @contextmanager

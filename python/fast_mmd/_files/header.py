@@ -6,8 +6,8 @@ import numpy as np
 
 from fast_mmd._files.cells import Cell, is_missing, is_number
 from fast_mmd._files.grid import Grid
-from fast_mmd._files.names import quoted
 from fast_mmd._files.numerals import is_numeric
+from fast_mmd._wording import quoted
 
 _MAX_TITLE_ROWS = 20
 _ASK_FOR_HEADER = "Name the row of column names with --header ROW, or pass --header 0 if none."

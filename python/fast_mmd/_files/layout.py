@@ -13,8 +13,8 @@ import pandas as pd
 from fast_mmd._files.cells import parse_number
 from fast_mmd._files.grid import Grid
 from fast_mmd._files.header import find_header
-from fast_mmd._files.names import quoted
 from fast_mmd._files.numerals import parse_numbers
+from fast_mmd._wording import quoted
 
 _log = logging.getLogger(__name__)
 

@@ -4,15 +4,13 @@ from __future__ import annotations
 
 import difflib
 import re
-import shlex
 import unicodedata
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from typing import TypeVar
 
-_Name = TypeVar("_Name", bound=Hashable)
+from fast_mmd._wording import listing, quoted
 
-_MAX_LISTED = 12
-_MAX_QUOTED = 60
+_Name = TypeVar("_Name", bound=Hashable)
 
 
 def matches(names: Iterable[_Name], wanted: Hashable) -> list[_Name]:
@@ -53,21 +51,3 @@ def _split(names: Sequence[Hashable], values: Iterable[str]) -> Iterator[str]:
 def folded(name: Hashable) -> str:
     """Return the form in which "Credit Risk" and "credit_risk" are equal."""
     return re.sub(r"[\s_]+", " ", unicodedata.normalize("NFKC", str(name)).casefold()).strip()
-
-
-def quoted(value: object) -> str:
-    """Quote a user's text for a message, shortened if it is long."""
-    text = str(value)
-    return repr(text if len(text) <= _MAX_QUOTED else text[: _MAX_QUOTED - 3] + "...")
-
-
-def listing(names: Sequence[object]) -> str:
-    """List names for a message."""
-    more = f" and {len(names) - _MAX_LISTED:,} more" if len(names) > _MAX_LISTED else ""
-    return ", ".join(map(quoted, names[:_MAX_LISTED])) + more
-
-
-def flag(option: str, value: object) -> str:
-    """Write an option and its value so that they can be pasted into a shell."""
-    text = str(value)
-    return f"{option}{'=' if text.startswith('-') else ' '}{shlex.quote(text)}"

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from fast_mmd._files.cells import PANDAS_MISSING, Cell, is_missing, is_number, parse_number
-from fast_mmd._files.names import quoted
+from fast_mmd._wording import quoted
 
 _OTHER_MARK = {".": ",", ",": "."}
 

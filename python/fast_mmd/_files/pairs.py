@@ -9,10 +9,11 @@ from pathlib import Path
 
 import pandas as pd
 
-from fast_mmd._files.names import find_names, flag, listing, matches, quoted
+from fast_mmd._files.names import find_names, matches
 from fast_mmd._files.options import TableOptions
 from fast_mmd._files.sources import Source, blaming, has_header, read_source
 from fast_mmd._files.tables import convert
+from fast_mmd._wording import flag, listing, quoted
 
 _log = logging.getLogger(__name__)
 

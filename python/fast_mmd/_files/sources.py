@@ -13,9 +13,9 @@ from fast_mmd._files.arrays import read_numpy, read_parquet
 from fast_mmd._files.cells import as_cell
 from fast_mmd._files.delimited import read_delimited
 from fast_mmd._files.layout import find_table
-from fast_mmd._files.names import quoted
 from fast_mmd._files.options import TableOptions
 from fast_mmd._files.workbooks import read_workbook
+from fast_mmd._wording import quoted
 
 _NOT_READ = {".xls", ".xlsb", ".ods", ".json", ".jsonl", ".pkl", ".pickle", ".joblib", ".feather"}
 _PACKED = {".gz", ".bz2", ".xz", ".zip", ".zst"}

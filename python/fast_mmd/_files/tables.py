@@ -10,12 +10,13 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from fast_mmd._files.atomic import PathLike
+from fast_mmd._atomic import PathLike
 from fast_mmd._files.columns import Converter
-from fast_mmd._files.names import find_name, find_names, listing
+from fast_mmd._files.names import find_name, find_names
 from fast_mmd._files.numerals import find_decimal_mark
 from fast_mmd._files.options import TableOptions
 from fast_mmd._files.sources import Source, blaming, has_header, read_source
+from fast_mmd._wording import listing
 
 __all__ = ["TableOptions", "convert", "read_table"]
 

@@ -10,8 +10,8 @@ import pandas as pd
 
 from fast_mmd._report.frames import beats_constant
 from fast_mmd._report.view import View
-from fast_mmd._report.wording import column, name, percent
 from fast_mmd._style import BLUE, GRAY, ORANGE, RED, literal
+from fast_mmd._wording import column, name, percent
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -8,8 +8,7 @@ from collections.abc import Iterator
 
 from fast_mmd._report.records import Key
 from fast_mmd._report.view import View
-from fast_mmd._report.wording import column, count, name, number, percent, series
-from fast_mmd._style import printable
+from fast_mmd._wording import column, count, name, number, percent, printable, series
 
 _FEW_SAMPLES = 20
 _SMALL_SHARE_OF_SAMPLES = 0.1

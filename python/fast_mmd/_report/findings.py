@@ -6,12 +6,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal
 
-from fast_mmd._files.names import flag
 from fast_mmd._report.frames import beats_constant
 from fast_mmd._report.records import Impossible, ImpossibleValues
 from fast_mmd._report.view import View
-from fast_mmd._report.wording import column, count, name, number, percent, series
-from fast_mmd._style import printable
+from fast_mmd._wording import column, count, flag, name, number, percent, printable, series
 
 # Rough bands for the wording. The figures themselves are always given.
 _CLOSE_SHIFT_RATIO = 0.25

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING
 
 from fast_mmd._report.audit_plots import legend_below
 from fast_mmd._report.records import InstanceRecord, Points
-from fast_mmd._report.wording import name, percent
 from fast_mmd._style import BLUE, GRAY, ORANGE, literal
+from fast_mmd._wording import name, percent
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -14,8 +14,8 @@ from fast_mmd._report import audit_plots, findings, instance_plots, tables
 from fast_mmd._report.cautions import cautions
 from fast_mmd._report.records import InstanceRecord
 from fast_mmd._report.view import View
-from fast_mmd._report.wording import count, name, number
 from fast_mmd._style import styled_axes
+from fast_mmd._wording import count, name, number
 
 if TYPE_CHECKING:
     from jinja2 import Environment

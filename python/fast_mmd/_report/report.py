@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Literal
 
 import pandas as pd
 
-from fast_mmd._files.atomic import PathLike, write_text
+from fast_mmd._atomic import PathLike, write_text
 from fast_mmd._options import check_choice
 from fast_mmd._report import audit_plots, frames, instance_plots, page, storage, text
 from fast_mmd._report.records import AuditRecord

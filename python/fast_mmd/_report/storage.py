@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from fast_mmd._files.atomic import PathLike, write_text
+from fast_mmd._atomic import PathLike, write_text
 from fast_mmd._report.records import AuditRecord, from_plain, to_plain
 
 _FORMAT = "fast-mmd-report"

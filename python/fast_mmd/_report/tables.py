@@ -10,7 +10,7 @@ import pandas as pd
 
 from fast_mmd._report import frames
 from fast_mmd._report.view import RANKINGS, View
-from fast_mmd._report.wording import UNDEFINED, aligned, name, number, percent
+from fast_mmd._wording import UNDEFINED, aligned, name, number, percent
 
 
 @dataclass(frozen=True)

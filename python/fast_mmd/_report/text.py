@@ -7,8 +7,7 @@ from dataclasses import replace
 from fast_mmd._report import findings, tables
 from fast_mmd._report.cautions import cautions
 from fast_mmd._report.view import View
-from fast_mmd._report.wording import count
-from fast_mmd._style import wrap
+from fast_mmd._wording import count, wrap
 
 _MAX_CAUTIONS = 4
 _MAX_TEST_ROWS = 8

@@ -1,19 +1,14 @@
-"""The folder that a command writes into, and the tables that it writes there."""
+"""The folder that a command writes into."""
 
 from __future__ import annotations
 
 import os
 from collections.abc import Iterable
 from pathlib import Path
-from typing import TYPE_CHECKING
 
-from fast_mmd._files.atomic import PathLike, write_text
-
-if TYPE_CHECKING:
-    import pandas as pd
+from fast_mmd._atomic import PathLike, write_text
 
 _LEDGER = ".fast-mmd"
-_FORMULA_STARTS = ("=", "+", "-", "@")
 
 
 def prepare_folder(path: PathLike, command: str, names: Iterable[str]) -> Path:
@@ -38,20 +33,3 @@ def prepare_folder(path: PathLike, command: str, names: Iterable[str]) -> Path:
     folder.mkdir(parents=True, exist_ok=True)
     write_text("".join(f"{name}\t{owner}\n" for name, owner in owners.items()), ledger)
     return folder
-
-
-def write_csv(frame: pd.DataFrame, path: PathLike) -> None:
-    """Write `frame` without its index, so that no text in it can run as a spreadsheet formula."""
-    safe = frame.apply(
-        lambda column: column if column.dtype.kind in "biuf" else column.astype(object).map(_inert)
-    ).rename(columns=_inert)
-    # With this line ending, the writer quotes a cell that holds either kind of line break.
-    write_text(safe.to_csv(index=False, lineterminator="\r\n"), path)
-
-
-def _inert(cell: object) -> object:
-    if isinstance(cell, str) and (
-        cell.startswith(("\t", "\r")) or cell.lstrip().startswith(_FORMULA_STARTS)
-    ):
-        return f"'{cell}"
-    return cell

@@ -1,13 +1,17 @@
-"""Numbers, names and lists as the report writes them."""
+"""Numbers, names and lists as reports and messages write them."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable
-
-from fast_mmd._style import printable
+import shlex
+import textwrap
+from collections.abc import Iterable, Sequence
 
 UNDEFINED = "-"
+
+_MAX_LISTED = 12
+_MAX_QUOTED = 60
+_TERMINAL_WIDTH = 80
 
 
 def number(value: float | None, digits: int = 3) -> str:
@@ -51,5 +55,43 @@ def count(amount: int, noun: str) -> str:
 
 def series(items: Iterable[str], more: int = 0) -> str:
     """Write "a, b and c", or "a, b and 3 more"."""
-    *others, last = [*items, *[f"{more:,} more"] * (more > 0)]
+    words = list(items)
+    if more > 0:
+        words.append(f"{more:,} more")
+    *others, last = words
     return f"{', '.join(others)} and {last}" if others else last
+
+
+def quoted(value: object) -> str:
+    """Quote a user's text for a message, shortened if it is long."""
+    text = str(value)
+    return repr(text if len(text) <= _MAX_QUOTED else text[: _MAX_QUOTED - 3] + "...")
+
+
+def listing(names: Sequence[object]) -> str:
+    """List names for a message."""
+    more = f" and {len(names) - _MAX_LISTED:,} more" if len(names) > _MAX_LISTED else ""
+    return ", ".join(map(quoted, names[:_MAX_LISTED])) + more
+
+
+def flag(option: str, value: object) -> str:
+    """Write an option and its value so that they can be pasted into a shell."""
+    text = str(value)
+    return f"{option}{'=' if text.startswith('-') else ' '}{shlex.quote(text)}"
+
+
+def printable(text: object) -> str:
+    """Spell out the control characters in a user's text, so that a terminal cannot obey them."""
+    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in str(text))
+
+
+def wrap(text: str, bullet: str = "") -> str:
+    """Fit a paragraph to the terminal, without breaking the names and options in it."""
+    return textwrap.fill(
+        text,
+        _TERMINAL_WIDTH,
+        initial_indent=bullet,
+        subsequent_indent=" " * len(bullet),
+        break_long_words=False,
+        break_on_hyphens=False,
+    )

@@ -9,9 +9,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING, TypeAlias
 
 if TYPE_CHECKING:
+    import pandas as pd
     from matplotlib.figure import Figure
 
 PathLike: TypeAlias = str | os.PathLike[str]
+
+_FORMULA_STARTS = ("=", "+", "-", "@")
 
 
 def write_bytes(data: bytes, path: PathLike) -> None:
@@ -44,3 +47,20 @@ def write_figure(figure: Figure, path: PathLike, *, dpi: int = 150) -> None:
     image = io.BytesIO()
     figure.savefig(image, format=Path(path).suffix.removeprefix(".") or "png", dpi=dpi)
     write_bytes(image.getvalue(), path)
+
+
+def write_csv(frame: pd.DataFrame, path: PathLike) -> None:
+    """Write `frame` without its index, so that no text in it can run as a spreadsheet formula."""
+    safe = frame.apply(
+        lambda column: column if column.dtype.kind in "biuf" else column.astype(object).map(_inert)
+    ).rename(columns=_inert)
+    # With this line ending, the writer quotes a cell that holds either kind of line break.
+    write_text(safe.to_csv(index=False, lineterminator="\r\n"), path)
+
+
+def _inert(cell: object) -> object:
+    if isinstance(cell, str) and (
+        cell.startswith(("\t", "\r")) or cell.lstrip().startswith(_FORMULA_STARTS)
+    ):
+        return f"'{cell}"
+    return cell

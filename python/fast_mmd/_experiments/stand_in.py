@@ -15,8 +15,7 @@ from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
 
-from fast_mmd._files.names import quoted
-from fast_mmd._report.wording import column, number, percent
+from fast_mmd._wording import column, number, percent, quoted
 
 _MIN_ROWS = 16
 _MAX_CLASSES = 100
