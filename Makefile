@@ -19,6 +19,7 @@ test: $(VENV)/.tools ## Run all tests
 lint: $(VENV)/.tools
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
+	$(BIN)/lint-imports --no-cache
 	$(BIN)/mypy
 	$(BIN)/python -m mypy.stubtest --mypy-config-file pyproject.toml fast_mmd._core
 	cargo fmt --check

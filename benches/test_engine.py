@@ -12,7 +12,7 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 from threadpoolctl import threadpool_limits
 
 from fast_mmd import adaptive_mmd_test, mmd_test
-from fast_mmd._experiments.posts import load_posts
+from fast_mmd._experiments.newsgroups import load_posts
 
 THREADS = pytest.mark.parametrize("n_threads", [1, 2], ids=["1 thread", "2 threads"])
 

@@ -15,8 +15,7 @@ from threadpoolctl import threadpool_limits
 
 from baseline import numpy_mmd_test
 from fast_mmd._cli import main
-from fast_mmd._experiments.newsgroups import fit_svm
-from fast_mmd._experiments.posts import load_posts
+from fast_mmd._experiments.newsgroups import fit_svm, load_posts
 
 N_POSTS = 40
 SIZES = (2, 20, 100, 200, 500)

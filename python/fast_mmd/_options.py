@@ -31,6 +31,15 @@ def check_permutations(value: object) -> int:
     return check_count("n_permutations", value, maximum=MAX_PERMUTATIONS)
 
 
+def smallest_pvalue(m: int, n: int, n_permutations: int) -> float:
+    """Return the smallest p-value that a test of m + n rows with so many permutations can give."""
+    # Beyond 30 rows in each sample there are more splits than any test may draw.
+    splits = math.comb(m + n, min(m, n, 30))
+    if splits > n_permutations + 1:
+        return 1 / (n_permutations + 1)
+    return (2 if m == n else 1) / splits  # With equal sizes, a split ties with its mirror image.
+
+
 def check_positive(name: str, value: object) -> float:
     """Return `value` as a float, if it is positive and finite."""
     if isinstance(value, bool) or not isinstance(value, (float, numbers.Real)):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -34,3 +35,11 @@ def styled_axes(ax: Axes | None = None) -> Axes:
 def literal(text: object) -> str:
     """Escape a user's text, so that matplotlib does not read it as mathematics."""
     return str(text).replace("$", r"\$")
+
+
+def draw_terms(ax: Axes, terms: Sequence[tuple[str, float]]) -> None:
+    """Draw an explanation's names and weights as horizontal bars, the first on top."""
+    places, weights = range(len(terms))[::-1], [weight for _, weight in terms]
+    ax.barh(places, weights, color=[BLUE if weight >= 0 else ORANGE for weight in weights])
+    ax.set_yticks(places, [literal(name) for name, _ in terms])
+    ax.axvline(0, color=GRAY, linewidth=0.8)

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import math
+import operator
 import shlex
 import textwrap
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 UNDEFINED = "-"
 
@@ -21,6 +22,11 @@ def number(value: float | None, digits: int = 3) -> str:
     if 10**digits - 0.5 <= abs(value) < 1e9:
         return f"{value:,.0f}"
     return f"{value + 0.0:.{digits}g}"  # Adding zero makes -0.0 plain.
+
+
+def fixed(value: float, decimals: int = 2) -> str:
+    """Write a figure with so many decimals, so that a column of them lines up."""
+    return UNDEFINED if math.isnan(value) else f"{value:z.{decimals}f}"
 
 
 def percent(share: float) -> str:
@@ -95,3 +101,25 @@ def wrap(text: str, bullet: str = "") -> str:
         break_long_words=False,
         break_on_hyphens=False,
     )
+
+
+def text_table(lines: Sequence[Sequence[str]], n_labels: int) -> str:
+    """Line up cells in columns, the first `n_labels` to the left and the others to the right."""
+    widths = [max(map(len, cells)) for cells in zip(*lines, strict=True)]
+    aligners = [str.ljust if place < n_labels else str.rjust for place in range(len(widths))]
+    return "\n".join("  ".join(map(operator.call, aligners, line, widths)) for line in lines)
+
+
+def titled_table(title: str, rows: Sequence[Mapping[str, object]]) -> str:
+    """Return `rows` under their keys, with the first column as their labels."""
+    lines = [list(rows[0]), *([str(cell) for cell in row.values()] for row in rows)]
+    return f"{wrap(title)}\n{text_table(lines, 1)}"
+
+
+def column_option(argument: str, flag_name: str, names: Sequence[object], command: bool) -> str:
+    """Write an option that lists columns, ready to paste into a `command` or else into Python."""
+    if not command:
+        return f"{argument}={list(names)!r}"
+    texts = list(map(str, names))
+    values = texts if any("," in text for text in texts) else [",".join(texts)]
+    return printable(" ".join(flag(flag_name, value) for value in values))

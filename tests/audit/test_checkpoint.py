@@ -3,6 +3,7 @@ import shutil
 import signal
 import subprocess
 import sys
+from dataclasses import make_dataclass
 from pathlib import Path
 
 import numpy as np
@@ -12,6 +13,7 @@ from lime.lime_tabular import LimeTabularExplainer
 from sklearn.base import clone
 
 from fast_mmd import AuditReport, LocalExplainer, audit_tabular, audit_text, compare_explainers
+from fast_mmd._tasks import checkpoint
 
 posix_only = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals and limits")
 
@@ -227,7 +229,7 @@ def test_a_foreign_damaged_or_newer_file_is_refused_and_kept(
 
 def test_a_checkpoint_from_another_release_resumes_with_a_warning(path, monkeypatch):
     first = audit(path)
-    monkeypatch.setattr("fast_mmd._audit.checkpoint.version", lambda package: "99.0")
+    monkeypatch.setattr("fast_mmd._tasks.checkpoint.version", lambda package: "99.0")
     with pytest.warns(UserWarning, match="may differ from those of an unbroken run of 99.0"):
         assert audit(path) == first
 
@@ -243,3 +245,30 @@ def test_a_version_1_checkpoint_still_resumes(tmp_path, spy):
     for position, _, (outcome,) in lines:
         saved = outcome["record"]["measures"][0]
         assert vars(record.instances[position].measures[0]) == saved
+
+
+@pytest.mark.filterwarnings("ignore:checkpoint .* was started by")
+def test_a_version_1_checkpoint_resumes_after_the_header_has_gained_a_field(
+    tmp_path, spy, monkeypatch
+):
+    later = make_dataclass("Header", [("host", str, "")], bases=(checkpoint.Header,), frozen=True)
+    monkeypatch.setattr(checkpoint, "Header", later)
+    model = spy(first_column)
+    audit(shutil.copy(VERSION_1, tmp_path), model)
+    n_finished = len(VERSION_1.read_text().splitlines()) - 1
+    assert len(model.batches) == SET_UP_CALLS + 6 - n_finished
+
+
+def test_a_later_option_stops_an_old_checkpoint_only_if_it_is_not_at_its_default(path):
+    def start(path, **settings):
+        checkpoint.Checkpoint(path, 0).start(
+            {"n": 5, **checkpoint.unless_default(1, **settings)}, {}
+        )
+
+    start(path)
+    start(path, later=1)
+    with pytest.raises(ValueError, match="differs in its later"):
+        start(path, later=2)
+    start(path.with_name("new"), later=2)
+    with pytest.raises(ValueError, match="differs in its later"):
+        start(path.with_name("new"), later=1)

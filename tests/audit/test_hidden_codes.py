@@ -14,7 +14,7 @@ from fast_mmd import audit_tabular
 rng = np.random.default_rng(0)
 PEOPLE = pd.DataFrame({"age": rng.integers(18, 80, 200), "region": rng.integers(3, size=200)})
 TARGET = (PEOPLE["region"] == 1) + PEOPLE["age"] / 100
-ADVICE = "in region. If these are codes, declare them with categorical=['region']"
+ADVICE = "categorical=['region']"
 
 
 def one_hot(**settings):

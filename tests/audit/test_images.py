@@ -114,7 +114,7 @@ def test_limes_default_segmentation_is_repeatable_and_shows_one_bar(capsys):
 def test_segments_that_lime_never_hides_are_noted():
     assert not audit(IMAGES[2:], IMAGES[:2])._record.notes
     (note,) = audit(IMAGES[2:], IMAGES[:2], segments=lambda x: quadrants(x) + 1)._record.notes
-    assert "never hides the last one" in note.text
+    assert "start_label=0" in note.text
     assert note.n_instances == 2
 
 

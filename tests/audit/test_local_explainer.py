@@ -135,7 +135,8 @@ def test_the_plot_has_a_bar_for_each_term_and_takes_names_literally():
     explanation = LocalExplainer(frame, random_state=0).explain(lambda r: r.sum(axis=1), frame[:1])
     ax = explanation.plot()
     ax.figure.canvas.draw()
-    assert [bar.get_width() for bar in ax.patches][::-1] == [w for _, w in explanation.as_list()]
+    from_top = sorted(ax.patches, key=lambda bar: -bar.get_y())
+    assert [bar.get_width() for bar in from_top] == [w for _, w in explanation.as_list()]
     assert explanation.plot(ax) is ax
 
 

@@ -9,7 +9,7 @@ from scipy.spatial.distance import cdist, pdist
 
 from fast_mmd import LocalExplainer, audit_tabular, sample_lime
 from fast_mmd._audit.projection import points_per_group
-from fast_mmd._audit.runner import task_seed
+from fast_mmd._tasks.runner import task_seed
 
 
 def median_bandwidth(rows):
@@ -146,7 +146,7 @@ def test_undefined_figures_are_missing_and_have_a_reason(quick):
     assert small.distance_ratio is None
     assert "identical to the instance" in small.undefined["distance_ratio"]
     assert large.shift_ratio is None
-    assert "do not differ from random" in large.undefined["shift_ratio"]
+    assert "random reference rows" in large.undefined["shift_ratio"]
     for measures in small, large:
         assert {name for name, value in vars(measures).items() if value is None} == {
             *measures.undefined

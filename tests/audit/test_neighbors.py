@@ -3,7 +3,7 @@ import pytest
 from scipy import sparse
 from scipy.spatial.distance import cdist
 
-from fast_mmd._audit.reference import Reference
+from fast_mmd._audit.neighborhood import Reference
 from fast_mmd._neighbors import NeighborSearch
 
 
@@ -19,7 +19,7 @@ def test_tied_rows_come_in_their_own_order(container, metric, n):
 
 def test_only_one_row_identical_to_the_instance_is_left_out():
     points = np.array([[5.0], [0], [0], [1], [2]])
-    reference = Reference(points, points, digests=np.array([9, 7, 7, 8, 6], dtype=np.uint64))
+    reference = Reference(None, points, points, digests=np.array([9, 7, 7, 8, 6], dtype=np.uint64))
     assert reference.neighbors(points[1:2], 3, np.uint64(7)).tolist() == [2, 3, 4]
     assert reference.neighbors(points[1:2], 3, np.uint64(1)).tolist() == [1, 2, 3]
 

@@ -14,9 +14,9 @@ from PIL import Image
 from threadpoolctl import threadpool_info, threadpool_limits
 
 from fast_mmd import LocalExplainer, audit_images, audit_tabular, audit_text
-from fast_mmd._audit.checkpoint import Checkpoint
-from fast_mmd._audit.runner import run_tasks
-from fast_mmd._audit.threads import one_blas_thread
+from fast_mmd._tasks.blas import one_blas_thread
+from fast_mmd._tasks.checkpoint import Checkpoint
+from fast_mmd._tasks.runner import run_tasks
 
 ROWS = np.random.default_rng(0).integers(4, size=(400, 5)).astype(float)
 

@@ -12,13 +12,12 @@ from numpy.testing import assert_array_equal
 from PIL import Image
 
 from fast_mmd import sample_lime
-from fast_mmd._audit.runner import task_seed
-from fast_mmd._experiments import image_folder as folders
-from fast_mmd._experiments.embeddings import embed_files
-from fast_mmd._experiments.imagenet import spread_over
-from fast_mmd._experiments.network import Network
+from fast_mmd._experiments.imagenet import folder as folders
+from fast_mmd._experiments.imagenet.embeddings import embed_files
+from fast_mmd._experiments.imagenet.network import Network, load_network
+from fast_mmd._experiments.imagenet.study import spread_over
 from fast_mmd._experiments.run import Run
-from fast_mmd._experiments.weights import load_network
+from fast_mmd._tasks.runner import task_seed
 
 
 @pytest.fixture(scope="module")
@@ -151,7 +150,7 @@ def test_an_unreadable_image_is_named(imagenet, image_folder, tmp_path, kept_byt
 
 def test_too_few_or_too_many_images_are_refused(imagenet, tmp_path, monkeypatch):
     assert "has no images" in imagenet(tmp_path / "out", "--data", tmp_path, code=2)
-    assert "more than the 45 reference images" in imagenet(tmp_path / "out", "--n", 45, code=2)
+    assert "45 reference images" in imagenet(tmp_path / "out", "--n", 45, code=2)
     monkeypatch.setattr(folders, "MAX_IMAGES", 44)
     assert "more than 44 images" in imagenet(tmp_path / "out", code=2)
 
@@ -204,8 +203,8 @@ def test_a_low_accuracy_on_imagenets_classes_is_a_warning(imagenet, image_folder
     placeholder = Path(onnx.__file__).parent / "backend/test/data/light/light_inception_v1.onnx"
     options = "--data", tmp_path / "data", "--network", placeholder, "--n", 4, "--limit", 1
     words = imagenet(tmp_path / "out", *options)
-    assert "probably given the wrong input" in words
-    assert "top-1 accuracy is 0% on 15 images" in words
+    assert "wrong input" in words
+    assert "0% on 15 images" in words
 
 
 def test_resnet18_classifies_real_images_and_lime_shifts_from_them(

@@ -11,7 +11,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from safetensors.numpy import save_file
 from scipy.special import softmax
 
-from fast_mmd._experiments.weights import load_network
+from fast_mmd._experiments.imagenet.network import load_network
 
 MEAN, SD = np.array([0.485, 0.456, 0.406]), np.array([0.229, 0.224, 0.225])
 PLACEHOLDER_INCEPTION = (

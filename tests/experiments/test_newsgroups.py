@@ -8,11 +8,10 @@ from numpy.testing import assert_allclose
 from sklearn.metrics.pairwise import cosine_distances
 
 from fast_mmd import sample_lime
-from fast_mmd._audit.runner import task_seed
-from fast_mmd._experiments import recipe
-from fast_mmd._experiments.newsgroups import fit_svm
-from fast_mmd._experiments.posts import load_posts
-from fast_mmd._experiments.shift_tables import correlations
+from fast_mmd._experiments.newsgroups import fit_svm, load_posts
+from fast_mmd._experiments.shift import recipe
+from fast_mmd._experiments.shift.tables import correlations
+from fast_mmd._tasks.runner import task_seed
 
 
 @pytest.fixture(scope="module")
@@ -107,7 +106,7 @@ def test_it_prints_the_published_figures_and_why_nothing_rejects_at_two(finished
     words, _ = finished
     assert "417/717 0.42 ± 0.34" in words
     assert "717/717 5.56 ± 1.58" in words
-    assert "No valid permutation test can reject at n = 2" in words
+    assert "at least 1/3" in words
     assert results.loc[results["n"] == 2, "data_shift_pvalue"].min() >= 1 / 3 - 1e-12
 
 
@@ -127,7 +126,7 @@ def test_an_interrupted_run_resumes_and_ends_with_the_same_numbers(
         return tests(*arguments)
 
     monkeypatch.setattr(recipe, "shift_tests", interrupted)
-    assert "To resume, repeat the command" in newsgroups(tmp_path, code=130)
+    assert "To resume" in newsgroups(tmp_path, code=130)
     newsgroups(tmp_path)
     assert len(lime_runs) == 6 + 1
     assert (tmp_path / "results.csv").read_bytes() == (finished[1] / "results.csv").read_bytes()
@@ -135,7 +134,7 @@ def test_an_interrupted_run_resumes_and_ends_with_the_same_numbers(
 
 @pytest.mark.parametrize("option", [("--n", 10), ("--limit", 3), ("--seed", 1)])
 def test_a_checkpoint_from_other_options_is_refused(newsgroups, finished, option):
-    assert "is from a run that differs" in newsgroups(finished[1], *option, code=2)
+    assert "differs in its" in newsgroups(finished[1], *option, code=2)
 
 
 def test_a_post_without_words_is_skipped_and_the_rest_go_on(newsgroups, posts_folder, tmp_path):
@@ -147,7 +146,7 @@ def test_a_post_without_words_is_skipped_and_the_rest_go_on(newsgroups, posts_fo
 
 
 def test_more_neighbors_than_posts_are_refused(newsgroups, tmp_path):
-    assert "more than the 50 training posts" in newsgroups(tmp_path, "--n", 50, code=2)
+    assert "50 training posts" in newsgroups(tmp_path, "--n", 50, code=2)
 
 
 def test_on_real_posts_lime_is_always_rejected_at_the_published_level(

@@ -4,8 +4,8 @@ from urllib.error import URLError
 import pytest
 from sklearn.datasets import load_files
 
-from fast_mmd._experiments import posts
-from fast_mmd._experiments.posts import load_posts
+from fast_mmd._experiments import newsgroups
+from fast_mmd._experiments.newsgroups import load_posts
 
 
 def test_the_real_archive_holds_the_papers_posts(real_data):
@@ -27,7 +27,7 @@ def test_scikit_learns_copy_gives_the_same_posts_as_a_folder(posts_folder, monke
         folder = posts_folder / f"20news-bydate-{subset}"
         return load_files(folder, categories=categories, encoding="latin-1", random_state=0)
 
-    monkeypatch.setattr(posts, "fetch_20newsgroups", fetch)
+    monkeypatch.setattr(newsgroups, "fetch_20newsgroups", fetch)
     assert load_posts(None) == load_posts(posts_folder)
 
 
@@ -35,7 +35,7 @@ def test_without_a_network_the_error_says_how_to_give_the_data(monkeypatch):
     def fetch(**_):
         raise URLError("Name or service not known")
 
-    monkeypatch.setattr(posts, "fetch_20newsgroups", fetch)
+    monkeypatch.setattr(newsgroups, "fetch_20newsgroups", fetch)
     with pytest.raises(OSError, match=r"not known.*Pass --data with .*20news-bydate\.tar\.gz"):
         load_posts(None)
 

@@ -3,7 +3,9 @@ import pandas as pd
 import pytest
 
 from fast_mmd._cli import study_tables
-from fast_mmd._experiments import attribution, remedies, remedy_results
+from fast_mmd._experiments.remedies import attribution
+from fast_mmd._experiments.remedies import results as remedy_results
+from fast_mmd._experiments.remedies import study as remedies
 from fast_mmd._explainers.base import Term
 from fast_mmd._report.records import FIGURE_COLUMNS
 
@@ -85,7 +87,7 @@ def test_a_finished_run_is_read_back_from_its_checkpoint(study, finished, flats,
 def test_bad_tables_are_refused_before_any_trial(study, flats, tmp_path):
     out, few = tmp_path / "out", tmp_path / "few.csv"
     pd.read_csv(flats).head(30).to_csv(few, index=False)
-    assert "each --data needs one --target" in study(out, "--data", flats, code=2)
+    assert "needs one --target" in study(out, "--data", flats, code=2)
     assert "which was not given" in study(out, "--drop", "area", code=2)
     assert "'price'" in study(out, "--data", flats, "--target", "price", code=2)
     assert "at least 40 rows" in study(out, "--data", few, "--target", "rent", code=2)

@@ -58,7 +58,7 @@ def skipped(key, reason):
     return InstanceRecord("lime", 0, Key.of(key), Key.of(None), skipped=reason)
 
 
-def report(instances, n_permutations=999, **fields):
+def report(instances, n_permutations=999, command=False, **fields):
     settings = Settings(
         model="a forest",
         explainers=dict.fromkeys((each.explainer for each in instances), "its defaults"),
@@ -71,6 +71,7 @@ def report(instances, n_permutations=999, **fields):
         alpha=0.05,
         n_permutations=n_permutations,
         seed=8675309,
+        command=command,
     )
     defaults = {"kind": "tabular", "task": "classification", "n_reference": 400}
     return AuditReport(

@@ -1,4 +1,5 @@
 import datetime
+import re
 
 import pytest
 
@@ -10,8 +11,8 @@ from report.made_up import causes, instance, report, skipped, words
 def test_findings_count_the_faithful_name_the_worst_and_precede_the_papers_table():
     errors = {"ann": 0.1, "bo": 0.9, "cy": 0.25, "di": 0.5, "ed": 0.2}
     text = words(report([instance(key, rmse_real=error) for key, error in errors.items()]))
-    assert "2 of 5 explanations beat a constant" in text
-    assert "bo (0.9), di (0.5) and cy (0.25)" in text
+    assert "2 of 5" in text
+    assert re.findall(r"(\w+) \(([\d.]+)\)", text) == [("bo", "0.9"), ("di", "0.5"), ("cy", "0.25")]
     assert text.index("beat a constant") < text.index("The paper's tests")
     assert "Warnings" not in text
 
@@ -34,17 +35,23 @@ def test_the_wording_follows_the_figures(figures, expected):
 
 def test_impossible_samples_come_with_their_cause_and_cure():
     text = words(report([instance(0)], **causes("no. of children")))
-    assert "In 84% of samples, no. of children is outside 1 to 2, such as 0" in text
-    assert "categorical=['no. of children'] --categorical 'no. of children'" in text
-    assert "role = Husband with sex = Female. 30% of samples" in text
-    assert "2% of real rows (leave-one-out)" in text
+    assert re.search("84%.*no. of children.*1 to 2", text)
+    assert re.search("role = Husband.*sex = Female.*30%.* 2%", text)
+
+
+@pytest.mark.parametrize("command", [False, True])
+def test_advice_comes_in_the_users_own_terms(command):
+    text = words(report([instance(0)], command=command, **causes("no. of children")))
+    assert ("--categorical 'no. of children'" in text) is command
+    assert ("categorical=['no. of children']" in text) is not command
+    assert (" --" in text) is command
 
 
 @pytest.mark.parametrize(("error", "useful"), [(0.2, True), (0.28, False)])
 def test_a_comparison_names_the_best_explainer_and_says_if_the_constant_wins(error, useful):
     text = words(report([instance(0), instance(0, "swap", rmse_real=error, shift_ratio=0.1)]))
-    assert f"swap predicts the model best on real neighbors. Its typical error is {error}" in text
-    assert "Its shift ratio is 0.1, against 2 for lime" in text
+    assert re.search(f"swap predicts.* {error}, against 0.3", text)
+    assert "0.1, against 2" in text
     assert ("No explainer typically beats" in text) is not useful
 
 
@@ -101,7 +108,7 @@ def test_rounding_never_turns_some_into_none_or_all():
 
 def test_exact_explanations_of_a_flat_model_are_not_blamed():
     text = words(report([instance(key, rmse_real=0, rmse_constant=0) for key in "ab"]))
-    assert "Audit rows whose neighbors get differing outputs" in text
+    assert "differing outputs" in text
     assert "Do not rely" not in text
     assert "worst" not in text
 

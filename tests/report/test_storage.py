@@ -77,7 +77,7 @@ def test_a_version_1_file_is_still_read(tmp_path):
     assert frame["rmse_real"].tolist() == [m["rmse_real"] for i in stored for m in i["measures"]]
     assert frame["explainer"].unique().tolist() == ["lime", "tree"]
     assert frame["instance"].unique().tolist() == ["loan 0", "loan 1"]
-    assert "lime samples impossible values in children" in words(audit)
+    assert "categorical=['children']" in words(audit)
     assert audit.plot_instance("loan 1", explainer="tree").has_data()
 
 
@@ -106,3 +106,7 @@ def test_a_damaged_or_newer_file_gets_a_clear_error(tmp_path, damage, message):
     path.write_text(damage(path.read_text()))
     with pytest.raises(ValueError, match=rf"report\.json .*{message}"):
         AuditReport.load(path)
+
+
+def test_a_pickled_report_names_no_other_class_of_the_package():
+    assert pickle.dumps(report([instance(0)])).count(b"fast_mmd") == 1

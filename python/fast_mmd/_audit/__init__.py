@@ -1,6 +1,6 @@
-"""The audit: one instance's measures, and the runner that spreads and resumes them.
+"""The audit: each explanation of a model, measured against real data.
 
-Read in this order: `api`, `pipeline`, `instance`, `measures`; then `runner`.
+Read in this order: `api`, `pipeline`, `inputs`, `plan`, `instance`, `measures`.
 """
 
 from fast_mmd._audit.api import audit_images, audit_tabular, audit_text, compare_explainers

@@ -2,22 +2,15 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Mapping
-from dataclasses import replace
 from typing import Any
 
 from fast_mmd._atomic import PathLike
-from fast_mmd._audit import cautions
-from fast_mmd._audit.checkpoint import Checkpoint
-from fast_mmd._audit.comparison import set_up_comparison
-from fast_mmd._audit.options import Options, Sizes
+from fast_mmd._audit.comparison import read_comparison
+from fast_mmd._audit.inputs import Request, Sizes, read_images, read_table, read_text
 from fast_mmd._audit.pipeline import run_audit
-from fast_mmd._audit.setup import Setup
-from fast_mmd._domains import Embed, ImageDomain, TableSchema, TabularDomain, TextDomain
-from fast_mmd._domains.schema import Categorical, find_columns
-from fast_mmd._domains.text import has_words
-from fast_mmd._explainers.adapt import categorical_columns, name_explainers
+from fast_mmd._domains import Embed
+from fast_mmd._domains.schema import Categorical
 from fast_mmd._options import RandomState
 from fast_mmd._progress import Progress
 from fast_mmd._report import AuditReport
@@ -119,18 +112,7 @@ def audit_tabular(
     1        91           22      1              0.001
     2       161           22      2              0.001
     """
-    options = Options(
-        n_neighbors, label, embed, metric, explain_kwargs, alpha, n_permutations, n_jobs, progress
-    )
-    explainers = name_explainers(explainer, "tabular")
-    names = TableSchema.names_in(reference, "reference")
-    declared = [names[j] for j in find_columns(categorical, names)]
-    declared += categorical_columns(explainers.values(), names)
-    domain, rows = TabularDomain.fit(reference, "reference", declared)
-    if len(rows) == 1:
-        raise ValueError("reference is a single row: if it is a column, give it the shape (n, 1)")
-    setup = Setup.check(model, domain, rows, instances, explainers, options)
-    return _report(setup, Checkpoint(checkpoint, random_state))
+    return run_audit(Request(**locals()), read_table)
 
 
 def audit_text(
@@ -187,16 +169,7 @@ def audit_text(
     >>> bool(results["rmse_real"][0] < 0.1), results["skipped"][1]
     (True, 'the document has no words')
     """
-    options = Options(
-        n_neighbors, label, embed, metric, explain_kwargs, alpha, n_permutations, n_jobs, progress
-    )
-    domain = TextDomain()
-    documents = domain.collect(reference, "reference")
-    rows = list(filter(has_words, documents))
-    if not rows:
-        raise ValueError("reference has no document with any words in it")
-    setup = Setup.check(model, domain, rows, instances, name_explainers(explainer, "text"), options)
-    return _report(setup, Checkpoint(checkpoint, random_state))
+    return run_audit(Request(**locals()), read_text)
 
 
 def audit_images(
@@ -260,17 +233,7 @@ def audit_images(
     >>> float(report.to_frame()["data_shift_pvalue"][0])
     0.001
     """
-    options = Options(
-        n_neighbors, label, embed, metric, explain_kwargs, alpha, n_permutations, n_jobs, progress
-    )
-    domain, explainers = ImageDomain(), name_explainers(explainer, "image")
-    rows = domain.collect(reference, "reference")
-    if len(rows) == 1:
-        raise ValueError(
-            "reference is a single image: if its rows are images, reshape it to (n, height, width)"
-        )
-    setup = Setup.check(model, domain, rows, instances, explainers, options)
-    return _report(setup, Checkpoint(checkpoint, random_state))
+    return run_audit(Request(**locals()), read_images)
 
 
 def compare_explainers(
@@ -327,21 +290,4 @@ def compare_explainers(
     >>> bool(shift["swap+ridge"] < 0.5 < shift["lime"])
     True
     """
-    options = Options(
-        n_neighbors, label, embed, metric, explain_kwargs, alpha, n_permutations, n_jobs, progress
-    )
-    store = Checkpoint(checkpoint, random_state)
-    setup, n_building = set_up_comparison(
-        model, reference, instances, categorical, options, store.seed
-    )
-    return AuditReport(replace(run_audit(setup, store), n_building=n_building))
-
-
-def _report(setup: Setup, checkpoint: Checkpoint) -> AuditReport:
-    notes = tuple(cautions.judged_on_own_data(setup))
-    for note in notes:
-        warnings.warn(f"explainer {note.explainer!r}: {note.text}", stacklevel=3)
-    record = run_audit(setup, checkpoint)
-    for message in cautions.concentrated_weights(record):
-        warnings.warn(message, stacklevel=3)
-    return AuditReport(replace(record, notes=notes + record.notes))
+    return run_audit(Request(**locals()), read_comparison)

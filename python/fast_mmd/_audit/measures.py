@@ -40,7 +40,7 @@ class RandomRows:
 
 
 def measure(
-    found: Neighborhood,
+    neighborhood: Neighborhood,
     n: int,
     random_rows: RandomRows,
     *,
@@ -50,8 +50,12 @@ def measure(
     n_threads: int | None,
 ) -> Measures:
     """Compare the first `n` samples after row 0 with the `n` nearest neighbors."""
-    instance, samples, neighbors = found.samples[:1], found.samples[1 : n + 1], found.neighbors[:n]
-    explanation = found.explanation
+    instance, samples, neighbors = (
+        neighborhood.samples[:1],
+        neighborhood.samples[1 : n + 1],
+        neighborhood.neighbors[:n],
+    )
+    explanation = neighborhood.explanation
     test: dict[str, Any] = {
         "n_permutations": n_permutations,
         "random_state": np.random.default_rng([seed, n]),

@@ -1,27 +1,88 @@
-"""One explanation, with its samples and the instance's real neighbors side by side.
-
-Everything that is measured for an instance starts from here::
-
-    domain = TextDomain()
-    model = Model.wrap(pipeline, domain, embed=vectorizer.transform)
-    reference = Reference.evaluate(model, rows, metric="cosine")
-    explainer = adapt(None, {"num_samples": 501}, domain)
-
-    found = Neighborhood.explore(model, explainer, reference, rows, ["a post"], seed, 500, 1000)
-    samples, neighbors = found.samples[1 : n + 1], found.neighbors[:n]  # Row 0 is the instance.
-    mmd_test(samples.embedding, neighbors.embedding), neighbors.rmse
-"""
+"""The real data, and one explanation's samples beside the instance's neighbors in it."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 from scipy import linalg
 
-from fast_mmd._audit.reference import Reference
-from fast_mmd._domains import Batch, Matrix, Model
+from fast_mmd._domains import Batch, Matrix, Model, stack
+from fast_mmd._domains.base import MAX_SQUARABLE, too_large_to_square
 from fast_mmd._explainers.base import Explainer, Explanation, Recorder
+from fast_mmd._neighbors import NeighborSearch
+from fast_mmd._progress import Progress, ProgressBar
+
+
+@dataclass(frozen=True, eq=False)
+class Reference:
+    """The real `rows`, with each one's embedding, model outputs and digest.
+
+    `rows` is None for images: no surrogate predicts them, and they would be costly to send.
+    """
+
+    rows: Batch
+    embedding: Matrix
+    outputs: np.ndarray
+    digests: np.ndarray
+    metric: Any = "euclidean"
+
+    @classmethod
+    def evaluate(
+        cls, model: Model, rows: Batch, *, metric: Any = "euclidean", progress: Progress = False
+    ) -> Reference:
+        """Run `model` and its embedding once on `rows`, a batch at a time."""
+        outputs, embeddings, digests = [], [], []
+        with ProgressBar(progress, len(rows), "Reference") as bar:
+            for batch in model.domain.batches(rows):
+                output, embedding = model.evaluate(batch, len(batch))
+                outputs.append(output)
+                embeddings.append(embedding)
+                digests.append(model.domain.digests(batch))
+                bar.advance(len(batch))
+        _check_widths(embeddings)
+        kept = None if model.domain.kind == "image" else rows
+        reference = cls(kept, stack(embeddings), stack(outputs), np.concatenate(digests), metric)
+        finite = np.isfinite(reference.outputs).all(axis=1)
+        if not finite.all():
+            raise ValueError(
+                f"model returned NaN or infinity for {np.count_nonzero(~finite):,} rows of "
+                f"reference, first at position {finite.argmin()}: make it handle them, or drop them"
+            )
+        if too_large_to_square(reference.embedding):
+            raise ValueError(
+                f"embed gave values beyond {MAX_SQUARABLE:g}, whose distances overflow: "
+                "make it rescale them"
+            )
+        return reference
+
+    def __len__(self) -> int:
+        return len(self.outputs)
+
+    def neighbors(self, point: Matrix, n: int, digest: np.uint64 | None = None) -> np.ndarray:
+        """Return the positions of the `n` rows nearest to the one-row `point`, nearest first.
+
+        One row that has the instance's `digest` is left out.
+        """
+        _check_widths([point, self.embedding])
+        twin = np.flatnonzero(self.digests == digest)[:1]
+        nearest = self._search.nearest(point, min(n + len(twin), len(self)))
+        return nearest[~np.isin(nearest, twin)][:n]
+
+    @cached_property
+    def _search(self) -> NeighborSearch:
+        return NeighborSearch(self.embedding, self.metric)
+
+
+def _check_widths(embeddings: list[Matrix]) -> None:
+    widths = sorted({embedding.shape[1] for embedding in embeddings})
+    if len(widths) > 1:
+        raise ValueError(
+            f"embed must give vectors of one length, but gave {widths[0]:,} and {widths[-1]:,} "
+            "values: make it resize its input, or fit it beforehand"
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,18 +132,14 @@ class Neighborhood:
         model: Model,
         explainer: Explainer,
         reference: Reference,
-        rows: Batch,
         instance: Batch,
         seed: int,
+        *,
         n_samples: int,
         n_neighbors: int,
-        *,
         n_images_kept: int = 0,
     ) -> Neighborhood:
-        """Run `explainer` once, and embed up to `n_samples` samples after row 0.
-
-        `rows` are the reference's own, which the surrogate predicts. Images need none.
-        """
+        """Run `explainer` once, and embed up to `n_samples` samples after row 0."""
         domain = model.domain
         n_kept = n_images_kept if domain.kind == "image" else None
         recorder = Recorder(model, n_embedded=1 + n_samples, n_kept=n_kept)
@@ -96,6 +153,6 @@ class Neighborhood:
         neighbors = Rows(
             reference.embedding[positions],
             reference.outputs[positions, recorder.column],
-            None if predict is None else predict(domain.take(rows, positions)),
+            None if predict is None else predict(domain.take(reference.rows, positions)),
         )
         return cls(explanation, recorder, samples, neighbors, positions)

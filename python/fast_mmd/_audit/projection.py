@@ -22,11 +22,15 @@ def points_per_group(n_explanations: int) -> int:
     return max(_MIN_POINTS, min(_MAX_POINTS, _POINTS_PER_AUDIT // n_explanations))
 
 
-def project(found: Neighborhood, n_points: int) -> Projection:
+def project(neighborhood: Neighborhood, n_points: int) -> Projection:
     """Project the instance, and up to `n_points` each of its neighbors and samples."""
-    n_points = min(n_points, len(found.neighbors))
-    spread = np.linspace(0, len(found.neighbors) - 1, n_points).round().astype(int)
-    groups = found.samples[:1], found.neighbors[spread], found.samples[1 : n_points + 1]
+    n_points = min(n_points, len(neighborhood.neighbors))
+    spread = np.linspace(0, len(neighborhood.neighbors) - 1, n_points).round().astype(int)
+    groups = (
+        neighborhood.samples[:1],
+        neighborhood.neighbors[spread],
+        neighborhood.samples[1 : n_points + 1],
+    )
     coordinates, share = _principal_coordinates(stack([rows.embedding for rows in groups]))
     parts = np.split(coordinates - coordinates[0], [1, 1 + n_points])
     width = np.ptp(coordinates)

@@ -6,10 +6,9 @@ import argparse
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import replace
 from itertools import count
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from fast_mmd._atomic import write_csv
 from fast_mmd._cli import options
@@ -125,26 +124,24 @@ def _new_folder() -> Path:
 def _audit(
     subject: Subject, args: argparse.Namespace, n_jobs: int | None, checkpoint: Path
 ) -> AuditReport:
-    from fast_mmd._audit import audit_tabular, audit_text, compare_explainers
-    from fast_mmd._report import AuditReport
+    from fast_mmd._audit.comparison import read_comparison
+    from fast_mmd._audit.inputs import Request, read_table, read_text
+    from fast_mmd._audit.pipeline import run_audit
 
-    audit: Any = compare_explainers if args.compare else audit_tabular
-    settings = {"categorical": subject.categorical}
-    if args.text is not None:
-        audit, settings = audit_text, {}
-    record = audit(
+    request = Request(
         subject.model,
         subject.reference,
         subject.instances,
         n_neighbors=args.n,
+        categorical=subject.categorical,
         random_state=args.seed,
         n_jobs=n_jobs,
         checkpoint=checkpoint,
-        **settings,
-    )._record
-    # Whoever reads the report must know if the model is only a stand-in.
-    described = replace(record.settings, model=subject.description)
-    return AuditReport(replace(record, settings=described))
+        model_description=subject.description,  # Readers must know if it is only a stand-in.
+    )
+    if args.text is not None:
+        return run_audit(request, read_text)
+    return run_audit(request, read_comparison if args.compare else read_table)
 
 
 @contextmanager

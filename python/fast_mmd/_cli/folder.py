@@ -12,9 +12,9 @@ _LEDGER = ".fast-mmd"
 
 
 def prepare_folder(path: PathLike, command: str, names: Iterable[str]) -> Path:
-    """Create the folder `path` if need be, and claim the files `names` in it for `command`.
+    """Create the folder `path` if need be, and reserve the files `names` in it for `command`.
 
-    Claims are kept in a hidden file. So the same command may run there again, or resume, but
+    The names are kept in a hidden file. So the same command may run there again, or resume, but
     cannot overwrite a file that the user or another command made.
     """
     folder = Path(path)

@@ -165,7 +165,7 @@ def _newsgroups(args: argparse.Namespace) -> None:
 
 
 def _imagenet(args: argparse.Namespace) -> None:
-    from fast_mmd._experiments import imagenet
+    from fast_mmd._experiments.imagenet import study as imagenet
 
     cache = (args.out or options.RESULTS) / "embeddings"
     with _running(args, imagenet.FILES, args.data, Path(args.network)) as run:
@@ -178,11 +178,11 @@ def _remedies(args: argparse.Namespace) -> None:
     if not args.data and (args.drop or args.categorical):
         raise ValueError("--drop and --categorical name columns of --data, which was not given")
     from fast_mmd._cli.study_tables import study_tables
-    from fast_mmd._experiments import remedies, stand_in
+    from fast_mmd._experiments.remedies import study as remedies
 
     tables = study_tables(args)
     with _running(args, remedies.FILES, *args.data) as run:
-        print(remedies.reproduce(run, tables, stand_in.fit))
+        print(remedies.reproduce(run, tables))
 
 
 @contextmanager

@@ -10,30 +10,30 @@ from sklearn.datasets import load_breast_cancer, load_iris, load_wine
 
 from fast_mmd._cli import options
 from fast_mmd._cli.screening import labeled_rows, screen_columns
-from fast_mmd._experiments.trial import Table
+from fast_mmd._experiments.remedies.study import DataSet
 from fast_mmd._files.names import find_name, named_among
 from fast_mmd._files.tables import read_table
 
 _BUILT_IN = {"iris": load_iris, "wine": load_wine, "breast cancer": load_breast_cancer}
 
 
-def study_tables(args: argparse.Namespace) -> dict[str, Table]:
+def study_tables(args: argparse.Namespace) -> dict[str, DataSet]:
     """Return scikit-learn's three tables and then the user's, by name."""
     tables = {}
     for name, load in _BUILT_IN.items():
         bunch = load(as_frame=True)
-        tables[name] = Table(bunch.data, bunch.target, [])
+        tables[name] = DataSet(bunch.data, bunch.target, [])
     for path, target in zip(args.data, args.target, strict=True):
         name = f"{path} ({target})" if path.name in tables else path.name
         tables[name] = _read(path, target, args)
     return tables
 
 
-def _read(path: Path, target_name: str, args: argparse.Namespace) -> Table:
+def _read(path: Path, target_name: str, args: argparse.Namespace) -> DataSet:
     frame = read_table(path, options.table_options(args))
     target = find_name(list(frame.columns), target_name, "--target")
     frame = labeled_rows(frame, target)
     categorical: list[Hashable] = [*named_among(list(frame.columns), args.categorical)]
     rows = frame.drop(columns=[target])
     screen_columns(rows, categorical)
-    return Table(rows, frame[target], categorical)
+    return DataSet(rows, frame[target], categorical)

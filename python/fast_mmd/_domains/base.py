@@ -9,7 +9,7 @@ of one.
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import Any, Literal, Protocol, TypeAlias
 
 import numpy as np
@@ -30,6 +30,10 @@ class Domain(Protocol):
     @property
     def kind(self) -> Literal["tabular", "text", "image"]:
         """The name of the kind of data."""
+
+    @property
+    def categorical(self) -> Sequence[Hashable]:
+        """The names of a table's categorical columns."""
 
     def collect(self, data: Any, name: str) -> Batch:
         """Check the user's argument `name` and return its rows. A lone instance is one row."""
@@ -55,13 +59,13 @@ def all_digests(domain: Domain, rows: Batch) -> np.ndarray:
     return np.concatenate([domain.digests(batch) for batch in domain.batches(rows)])
 
 
-def index_labels(domain: Domain, data: Any, n_rows: int) -> list[Any]:
-    """Return the pandas index labels of the `n_rows` rows in `data`, or else their positions."""
+def index_labels(domain: Domain, data: Any, rows: Batch) -> list[Any]:
+    """Return the pandas index labels of the `rows` from `data`, or else their positions."""
     if isinstance(data, pd.Series) and domain.kind == "tabular":  # One row of a table.
         return [0 if data.name is None else data.name]
-    if isinstance(data, (pd.DataFrame, pd.Series)) and len(data) == n_rows:
+    if isinstance(data, (pd.DataFrame, pd.Series)) and len(data) == len(rows):
         return list(data.index)
-    return list(range(n_rows))
+    return list(range(len(rows)))
 
 
 def too_large_to_square(matrix: Matrix) -> bool:

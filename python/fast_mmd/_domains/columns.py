@@ -175,3 +175,19 @@ def _refuse_stray_text(cells: pd.Series, where: str) -> None:
             f"{where} holds numbers, but row {text.index[0]!r} is {text.iloc[0]!r}: "
             "correct it, or list the column in categorical"
         )
+
+
+def kolmogorov_smirnov(x: np.ndarray, y: np.ndarray) -> np.ndarray:
+    """Return SciPy's two-sample statistic for all columns at once, without its costly p-values."""
+    pooled = np.ascontiguousarray(np.concatenate([x, y]).T)
+    gaps = np.where(pooled.argsort() < len(x), len(y), -len(x)).cumsum(axis=1)[:, :-1]
+    pooled.sort()
+    ends_tie = pooled[:, 1:] > pooled[:, :-1]
+    return np.abs(gaps * ends_tie).max(axis=1) / (len(x) * len(y))
+
+
+def total_variation(x: np.ndarray, y: np.ndarray) -> float:
+    """Return half the summed gaps between the shares of each category code in `x` and in `y`."""
+    _, codes = np.unique(np.concatenate([x, y]), return_inverse=True)
+    gaps = np.bincount(codes, np.repeat([len(y), -len(x)], [len(x), len(y)]))
+    return float(np.abs(gaps).sum() / (2 * len(x) * len(y)))

@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import sys
 from collections.abc import Mapping
-from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any
 
+import narwhals.stable.v2 as nw
 import numpy as np
 import pandas as pd
 from scipy import sparse
@@ -17,21 +16,29 @@ from fast_mmd._domains.columns import as_objects, infer_types
 
 @dataclass(frozen=True, eq=False)
 class Form:
-    """A kind of container. `polars_dtypes` has a Polars frame's Categorical and Enum columns."""
+    """A kind of `container`: "array", "pandas", or another of narwhals' back ends.
 
-    container: Literal["pandas", "polars", "array"]
-    polars_dtypes: dict[str, Any] = field(default_factory=dict)
+    `coded` has the dtypes of the columns that such a back end stores as categories.
+    """
+
+    container: str
+    coded: dict[str, Any] = field(default_factory=dict)
 
     @classmethod
     def of(cls, data: Any) -> Form:
         """Return the form of the table `data`."""
         if isinstance(data, (pd.DataFrame, pd.Series)):
             return cls("pandas")
-        polars = sys.modules.get("polars")
-        if polars is None or not isinstance(data, polars.DataFrame):
+        table = nw.from_native(data, eager_only=True, pass_through=True)
+        if not isinstance(table, nw.DataFrame):
             return cls("array")
-        coded = polars.Categorical, polars.Enum
-        return cls("polars", {name: t for name, t in data.schema.items() if isinstance(t, coded)})
+        coded = {name: t for name, t in table.schema.items() if t in (nw.Categorical, nw.Enum)}
+        return cls(str(table.implementation), coded)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        if dtypes := state.pop("polars_dtypes", None):  # The first release kept Polars' own.
+            state["coded"] = dict(nw.Schema.from_polars(dtypes))
+        vars(self).update({"coded": {}} | state)
 
     @property
     def has_names(self) -> bool:
@@ -45,14 +52,28 @@ class Form:
         if self.container == "array":
             cells = frame.to_numpy(float) if as_floats else as_objects(frame)
             return np.array(cells, order="C")
-        import polars
+        backend: Any = self.container
+        table = nw.from_dict(
+            {str(name): _from_pandas(c) for name, c in frame.items()}, backend=backend
+        )
+        for name, dtype in self.coded.items():
+            # An Enum that lacks an instance's category stays text.
+            if dtype != nw.Enum or frame[name].dropna().isin(dtype.categories).all():
+                table = table.with_columns(nw.col(name).cast(dtype))
+        return table.to_native()
 
-        lists = frame.astype(object).where(frame.notna(), None).to_dict("list")
-        table = polars.DataFrame(lists, infer_schema_length=None)
-        for name, dtype in self.polars_dtypes.items():
-            with suppress(polars.exceptions.PolarsError):  # An Enum lacks an instance's category.
-                table = table.cast({name: dtype})
-        return table
+
+def _from_pandas(cells: pd.Series) -> Any:
+    if cells.dtype.kind in "biuf" and not cells.hasnans:
+        return cells.to_numpy(copy=True)
+    return cells.astype(object).where(cells.notna(), None).tolist()
+
+
+def _to_pandas(cells: nw.Series[Any]) -> pd.Series:
+    """Convert a column without pyarrow, and without passing integers with gaps through floats."""
+    if cells.dtype.is_float() or (cells.dtype.is_integer() and not cells.null_count()):
+        return pd.Series(cells.to_numpy())
+    return infer_types(pd.Series(cells.to_list(), dtype=object))
 
 
 def as_frame(data: Any, name: str) -> pd.DataFrame:
@@ -61,8 +82,9 @@ def as_frame(data: Any, name: str) -> pd.DataFrame:
         frame = data
     elif isinstance(data, pd.Series):
         frame = _typed(data.to_frame().T)
-    elif Form.of(data).container == "polars":
-        frame = _typed(pd.DataFrame(data.to_dict(as_series=False), dtype=object))
+    elif Form.of(data).has_names:
+        columns = nw.from_native(data, eager_only=True).iter_columns()
+        frame = pd.DataFrame({cells.name: _to_pandas(cells) for cells in columns})
     else:
         frame = _typed(pd.DataFrame(_as_matrix(data, name)))
     if frame.empty:

@@ -19,6 +19,7 @@ class ImageDomain:
     """Rows are lists of arrays, Pillow images or paths. A batch is an (n, h, w, 3) array."""
 
     kind: Literal["image"] = "image"
+    categorical = ()
 
     def collect(self, data: Any, name: str) -> list[Any]:
         if _is_one_image(data):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
@@ -35,30 +35,50 @@ class Model:
     embedding_description: str = ""
 
     @classmethod
-    def wrap(cls, model: Any, domain: Domain, *, label: Any = None, embed: Embed = None) -> Model:
-        """Check the user's `model`, `label` and `embed`, without calling anything."""
+    def wrap(
+        cls,
+        model: Any,
+        domain: Domain,
+        *,
+        label: Any = None,
+        labels: list[int] | None = None,
+        embed: Embed = None,
+        rows: Batch = None,
+    ) -> Model:
+        """Check the user's `model`, `label` and `embed`, without calling anything.
+
+        `labels` are the output columns that lime was told to explain. Without `embed`, the
+        domain's default embedding is fitted on `rows`, if there are any.
+        """
         if not (embed is None or callable(embed) or (isinstance(embed, str) and embed == "model")):
             raise TypeError(f"embed must be a function, 'model' or None, not {embed!r}")
         function = _prediction_function(model)
         classes = getattr(model, "classes_", None) if hasattr(model, "predict_proba") else None
         classes = None if classes is None else np.asarray(classes, dtype=object).tolist()
+        column = _find_column(label, classes)
+        if labels is not None and column not in labels:
+            if column is not None or len(labels) != 1:
+                raise ValueError(
+                    f"explain_kwargs has labels={labels!r}, but one class is explained at a time: "
+                    "remove that entry and choose the class with label"
+                )
+            (column,) = labels
+        default_embed, embedding = None, _describe(embed) if callable(embed) else "the model's own"
+        if embed is None and rows is not None:
+            default_embed, embedding = domain.default_embedding(rows)
+        regressor = isinstance(model, BaseEstimator) and is_regressor(model)
+        description = _describe(model)
         return cls(
             domain,
             function,
-            _describe(model),
+            description,
             classes,
-            regressor=isinstance(model, BaseEstimator) and is_regressor(model),
-            column=_find_column(label, classes),
-            embed=embed,
-            embedding_description=_describe(embed) if callable(embed) else "the model's own",
+            regressor,
+            column,
+            embed,
+            default_embed,
+            embedding,
         )
-
-    def with_default_embedding(self, reference: Batch) -> Model:
-        """Return this model with the domain's embedding of `reference`, unless it has one."""
-        if self.embed is not None:
-            return self
-        function, description = self.domain.default_embedding(reference)
-        return replace(self, default_embed=function, embedding_description=description)
 
     def evaluate(self, batch: Batch, n_embedded: int = 0) -> tuple[np.ndarray, Matrix | None]:
         """Return the outputs for `batch`, and the embedding of its first `n_embedded` rows."""
@@ -80,7 +100,7 @@ class Model:
         head = self.domain.take(batch, range(n_embedded))
         if callable(self.embed):
             return outputs, _check_embedding(self.embed(self.domain.present(head)), n_embedded)
-        assert self.default_embed is not None, "call with_default_embedding first"
+        assert self.default_embed is not None, "wrap the model with rows or embed"
         return outputs, _check_embedding(self.default_embed(head), n_embedded)
 
     def task(self, n_outputs: int) -> Task:

@@ -12,6 +12,7 @@ import pandas as pd
 
 from fast_mmd._domains.columns import Column, as_objects
 from fast_mmd._domains.forms import Form, as_frame
+from fast_mmd._wording import listing
 
 Categorical: TypeAlias = Iterable[Hashable] | str | int | None
 
@@ -31,9 +32,10 @@ class TableSchema:
     form: Form
 
     @classmethod
-    def fit(cls, data: Any, name: str, categorical: Categorical = None) -> TableSchema:
-        """Describe the table `data`, which error messages call `name`."""
-        frame = as_frame(data, name)
+    def fit(
+        cls, frame: pd.DataFrame, name: str, categorical: Categorical, form: Form
+    ) -> TableSchema:
+        """Describe the table `frame`, which error messages call `name`."""
         declared = find_columns(categorical, list(frame.columns))
         columns = tuple(
             Column.fit(cells, name, categorical=position in declared)
@@ -45,12 +47,7 @@ class TableSchema:
                     f"column {column.name!r} of {name} has over {MAX_CATEGORIES:,} categories: "
                     "drop it if it is an identifier, or merge its rare values"
                 )
-        return cls(columns, Form.of(data))
-
-    @staticmethod
-    def names_in(data: Any, name: str) -> list[Hashable]:
-        """Return the column names of the table `data`."""
-        return list(as_frame(data, name).columns)
+        return cls(columns, form)
 
     @cached_property
     def names(self) -> list[Hashable]:
@@ -131,7 +128,11 @@ class TableSchema:
         if not (_are_positions(given) or _are_positions(self.names)):
             lacking = [column for column in self.names if column not in given]
             extra = [column for column in given if column not in self.names]
-            faults = [f"lacks {lacking}"] * bool(lacking) + [f"also has {extra}"] * bool(extra)
+            faults = [
+                f"{verb} {names}"
+                for verb, names in (("lacks", lacking), ("also has", extra))
+                if names
+            ]
             raise ValueError(
                 f"{name} must have the same columns as the real data, but {' and '.join(faults)}"
             )
@@ -156,8 +157,7 @@ def find_columns(categorical: Categorical, names: list[Hashable]) -> set[int]:
         elif isinstance(column, (int, np.integer)) and -len(names) <= column < len(names):
             positions.add(int(column) % len(names))
         else:
-            shown = ", ".join(map(repr, names[:20])) + ", ..." * (len(names) > 20)
-            raise ValueError(f"categorical lists {column!r}, but the columns are {shown}")
+            raise ValueError(f"categorical lists {column!r}, but the columns are {listing(names)}")
     return positions
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Literal
@@ -13,6 +13,7 @@ from scipy import sparse
 
 from fast_mmd._domains.base import Matrix, Positions, digest
 from fast_mmd._domains.columns import UNKNOWN, category_name
+from fast_mmd._domains.forms import Form, as_frame
 from fast_mmd._domains.schema import Categorical, TableSchema
 
 #: The height of a one-hot entry, so that two categories lie one standard deviation apart.
@@ -37,11 +38,15 @@ class TabularDomain:
 
     @classmethod
     def fit(
-        cls, data: Any, name: str, categorical: Categorical = None
+        cls, data: Any, name: str, categorical: Categorical = None, form: Form | None = None
     ) -> tuple[TabularDomain, pd.DataFrame]:
-        """Return the domain of the table `data`, which errors call `name`, and its rows."""
-        schema = TableSchema.fit(data, name, categorical)
-        rows = schema.conform(data, name)
+        """Return the domain of the table `data`, which errors call `name`, and its rows.
+
+        `form` is that of the user's table, if `data` has been converted from it already.
+        """
+        frame = as_frame(data, name)
+        schema = TableSchema.fit(frame, name, categorical, form or Form.of(data))
+        rows = schema.conform(frame, name)
         numbers = rows.iloc[:, schema.numeric].to_numpy(float)
         missing = np.isnan(numbers)
         # In units of a power of two near each column's largest value, which is exact, squares
@@ -55,6 +60,14 @@ class TabularDomain:
         scale = numbers.std(axis=0) * unit
         scale[(np.ptp(numbers, axis=0) == 0) | (scale == 0)] = 1
         return cls(schema, median * unit, numbers.mean(axis=0) * unit, scale), rows
+
+    def refit(self, rows: pd.DataFrame) -> tuple[TabularDomain, pd.DataFrame]:
+        """Return what `fit` gives for other rows with these columns."""
+        return self.fit(rows, "reference", self.categorical, self.schema.form)
+
+    @property
+    def categorical(self) -> list[Hashable]:
+        return [self.schema.names[j] for j in self.schema.categories]
 
     def collect(self, data: Any, name: str) -> pd.DataFrame:
         return self.schema.conform(data, name)
@@ -74,7 +87,8 @@ class TabularDomain:
     def digests(self, batch: pd.DataFrame) -> np.ndarray:
         schema = self.schema.including(batch)
         codes = schema.encode(batch)
-        cells = np.where(np.isnan(codes), np.nan, codes + 0.0).view(np.uint64)  # One NaN, one 0.
+        # NaN and zero each have several bit patterns, which must all hash alike.
+        cells = np.where(np.isnan(codes), np.nan, codes + 0.0).view(np.uint64)
         for j, categories in schema.categories.items():
             column = codes[:, j].astype(int).tolist()
             names = {code: category_name(categories[code]) for code in set(column)}

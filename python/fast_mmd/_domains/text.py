@@ -24,14 +24,16 @@ class TextDomain:
     """Rows are lists of strings, in which a missing document is empty."""
 
     kind: Literal["text"] = "text"
+    categorical = ()
 
     def collect(self, data: Any, name: str) -> list[str]:
         if isinstance(data, str):
             return [str(data)]
         if not isinstance(data, Iterable) or isinstance(data, Mapping) or _has_columns(data):
+            advice = ": select the column that holds the text" if _has_columns(data) else ""
             raise TypeError(
-                f"{name} must be a list, array or Series of strings, not a {type(data).__name__}"
-                + ": select the column that holds the text" * _has_columns(data)
+                f"{name} must be a list, array or Series of strings, "
+                f"not a {type(data).__name__}{advice}"
             )
         documents = [_as_document(cell, f"{name}[{i}]") for i, cell in enumerate(data)]
         if not documents:

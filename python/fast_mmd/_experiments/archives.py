@@ -10,11 +10,9 @@ import tarfile
 import tempfile
 import zipfile
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from functools import partial
 from pathlib import Path, PureWindowsPath
-from typing import IO, NamedTuple
 
 MAX_MEMBERS = 500_000
 MAX_BYTES = 50 * 2**30
@@ -27,18 +25,11 @@ _DAMAGE = (
     zlib.error,
     EOFError,
     RuntimeError,  # zipfile's answer to a password or an unknown compression method
-    FileExistsError,  # these three: one name is both a file and a folder
+    # These three are raised when one name is used for both a file and a folder.
+    FileExistsError,
     IsADirectoryError,
     NotADirectoryError,
 )
-
-
-class _Member(NamedTuple):
-    name: str
-    size: int
-    is_folder: bool
-    is_special: bool
-    open: Callable[[], IO[bytes] | None]
 
 
 @contextmanager
@@ -70,41 +61,37 @@ def visible(path: Path, root: Path) -> bool:
 
 
 def _unpack(archive: Path, folder: Path) -> None:
+    # Tar comes first: a plain tar whose last member is a zip file also passes for a zip file.
+    if tarfile.is_tarfile(archive):
+        with tarfile.open(archive) as tar:
+            _check(archive, folder, ((m.name, m.size, m.isfile() or m.isdir()) for m in tar))
+            tar.extraction_filter = getattr(tarfile, "data_filter", None)  # From Python 3.11.4.
+            tar.extractall(folder)
+    elif zipfile.is_zipfile(archive):
+        with zipfile.ZipFile(archive) as zipped:
+            members = (
+                (entry.filename, entry.file_size, not stat.S_ISLNK(entry.external_attr >> 16))
+                for entry in zipped.infolist()
+            )
+            _check(archive, folder, members)
+            zipped.extractall(folder)
+    else:
+        raise ValueError(f"{archive} is neither a folder nor an intact tar or zip archive")
+
+
+def _check(archive: Path, folder: Path, members: Iterable[tuple[str, int, bool]]) -> None:
+    """Refuse what the libraries would unpack or rename silently, given name, size and plainness."""
     limit = min(MAX_BYTES, shutil.disk_usage(folder).free)
     total = 0
-    for count, member in enumerate(_members(archive), start=1):
+    for count, (name, size, is_plain) in enumerate(members, start=1):
         # Windows' rules are the stricter: both kinds of slash separate, and drives exist.
-        name = PureWindowsPath(member.name)
-        if name.anchor or ".." in name.parts or any(PureWindowsPath(p).drive for p in name.parts):
-            raise ValueError(f"{archive} is unsafe: {member.name!r} leads outside of it")
-        if member.is_special:
-            raise ValueError(f"{archive} is unsafe: {member.name!r} is a link or a special file")
-        total += member.size
+        if PureWindowsPath(name).anchor or ".." in PureWindowsPath(name).parts:
+            raise ValueError(f"{archive} is unsafe: {name!r} leads outside of it")
+        if not is_plain:
+            raise ValueError(f"{archive} is unsafe: {name!r} is a link or a special file")
+        total += size
         if count > MAX_MEMBERS or total > limit:
             raise ValueError(
                 f"{archive} holds more than {MAX_MEMBERS:,} files or {limit / 2**30:.1f} GiB, "
                 "too much for a temporary folder. Unpack it yourself and give the folder."
             )
-        if not member.is_folder and (source := member.open()) is not None:
-            target = folder.joinpath(*name.parts)
-            target.parent.mkdir(parents=True, exist_ok=True)
-            with source, target.open("wb") as file:
-                shutil.copyfileobj(source, file)
-
-
-def _members(archive: Path) -> Iterator[_Member]:
-    # Tar comes first: a plain tar whose last member is a zip file also passes for a zip file.
-    if tarfile.is_tarfile(archive):
-        with tarfile.open(archive) as tar:
-            for info in tar:
-                special = not (info.isfile() or info.isdir())
-                opener = partial(tar.extractfile, info)
-                yield _Member(info.name, info.size, info.isdir(), special, opener)
-    elif zipfile.is_zipfile(archive):
-        with zipfile.ZipFile(archive) as zipped:
-            for entry in zipped.infolist():
-                link = stat.S_ISLNK(entry.external_attr >> 16)
-                reader = partial(zipped.open, entry)
-                yield _Member(entry.filename, entry.file_size, entry.is_dir(), link, reader)
-    else:
-        raise ValueError(f"{archive} is neither a folder nor an intact tar or zip archive")

@@ -17,13 +17,12 @@ from sklearn.model_selection import train_test_split
 
 from fast_mmd._atomic import write_csv, write_figure
 from fast_mmd._audit.neighborhood import Rows
-from fast_mmd._experiments.recipe import ALPHA, SHIFTS, shift_tests
 from fast_mmd._experiments.run import Run
-from fast_mmd._experiments.text import fixed, table
+from fast_mmd._experiments.shift.recipe import ALPHA, SHIFTS, shift_tests
 from fast_mmd._explainers import sample_lime
 from fast_mmd._neighbors import NeighborSearch
 from fast_mmd._style import BLUE, GRAY, GREEN, ORANGE, RED, styled_axes
-from fast_mmd._wording import wrap
+from fast_mmd._wording import fixed, titled_table, wrap
 
 FILES = ("iris.png", "results.csv")
 
@@ -100,7 +99,7 @@ def _tests(results: list[dict[str, Any]]) -> str:
         }
         for result, shift in product(results, SHIFTS)
     ]
-    return table(f"The paper's tests (alpha = {ALPHA})", rows)
+    return titled_table(f"The paper's tests (alpha = {ALPHA})", rows)
 
 
 def _draw_neighbors(ax: Axes, train: np.ndarray, neighbors: np.ndarray, flower: np.ndarray) -> None:

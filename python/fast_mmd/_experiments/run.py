@@ -6,9 +6,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from fast_mmd._audit.checkpoint import Checkpoint
 from fast_mmd._domains import Matrix
 from fast_mmd._progress import Progress
+from fast_mmd._tasks.checkpoint import Checkpoint
 
 CHECKPOINT = "checkpoint.jsonl"
 
@@ -29,5 +29,5 @@ class Run:
     ) -> Checkpoint:
         """Start a checkpoint in `out`, or take up one with the same settings and model outputs."""
         checkpoint = Checkpoint(self.out / CHECKPOINT, self.seed)
-        checkpoint.claim(settings, outputs or {})
+        checkpoint.start(settings, outputs or {})
         return checkpoint

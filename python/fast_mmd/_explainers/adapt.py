@@ -3,19 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from fast_mmd._domains import Batch, Domain, Model, TabularDomain
+from fast_mmd._domains import Batch, Domain, TabularDomain
 from fast_mmd._explainers.base import Explainer
-from fast_mmd._explainers.lime_capture import LimeAdapter
-from fast_mmd._explainers.lime_codes import categorical_positions
-from fast_mmd._explainers.lime_image import ImageLime
-from fast_mmd._explainers.lime_tabular import DefaultLime, TabularLime
-from fast_mmd._explainers.lime_text import TextLime
-from fast_mmd._explainers.local import LocalAdapter, LocalExplainer, categorical_names
+from fast_mmd._explainers.lime.codes import categorical_positions
+from fast_mmd._explainers.lime.image import ImageLime
+from fast_mmd._explainers.lime.tabular import DefaultLime, TabularLime
+from fast_mmd._explainers.lime.text import TextLime
+from fast_mmd._explainers.local import LocalAdapter, LocalExplainer, Remedy, categorical_names
 from fast_mmd._options import check_count
 
 _LIME_CLASSES = {
@@ -45,7 +43,7 @@ def name_explainers(explainer: Any, kind: str) -> dict[str, Any]:
     for value in named.values():
         local = kind == "tabular" and isinstance(value, LocalExplainer)
         if not (value is None or local or lime_kind(value) == kind):
-            allowed = _LIME_CLASSES[kind] + ", a LocalExplainer" * (kind == "tabular")
+            allowed = _LIME_CLASSES[kind] + (", a LocalExplainer" if kind == "tabular" else "")
             raise TypeError(
                 f"explainer must be a {allowed} or a mapping from names to such, "
                 f"not a {type(value).__name__}"
@@ -55,54 +53,40 @@ def name_explainers(explainer: Any, kind: str) -> dict[str, Any]:
 
 def categorical_columns(explainers: Iterable[Any], names: list[Any]) -> list[Any]:
     """Return which of a table's column `names` any of the user's explainers has as categories."""
-    found = []
+    columns = []
     for explainer in explainers:
         if isinstance(explainer, LocalExplainer):
-            found += categorical_names(explainer, names)
+            columns += categorical_names(explainer, names)
         elif explainer is not None:
-            found += [names[j] for j in categorical_positions(explainer) if j < len(names)]
-    return found
+            columns += [names[j] for j in categorical_positions(explainer) if j < len(names)]
+    return columns
 
 
-def read_explain_kwargs(explain_kwargs: Any, model: Model) -> tuple[dict[str, Any], Model]:
-    """Return `explain_kwargs` without lime's choice of labels, and `model` with that choice."""
+def read_explain_kwargs(explain_kwargs: Any) -> tuple[dict[str, Any], list[int] | None]:
+    """Return `explain_kwargs` without lime's choice of labels, and that choice."""
     if not (explain_kwargs is None or isinstance(explain_kwargs, Mapping)):
         raise TypeError(f"explain_kwargs must be a dict, not a {type(explain_kwargs).__name__}")
     options = dict(explain_kwargs or {})
     top_labels, labels = options.pop("top_labels", None), options.pop("labels", None)
     if labels is None or top_labels:  # In lime too, top_labels overrides labels.
-        return options, model
+        return options, None
     if np.ndim(labels) != 1:
         raise TypeError(f"explain_kwargs['labels'] must be a list such as [1], not {labels!r}")
-    columns = [check_count("explain_kwargs['labels']", column, minimum=0) for column in labels]
-    if model.column is None and len(columns) == 1:
-        return options, replace(model, column=columns[0])
-    if model.column not in columns:
-        raise ValueError(
-            f"explain_kwargs has labels={labels!r}, but one class is explained at a time: "
-            "remove that entry and choose the class with label"
-        )
-    return options, model
+    return options, [check_count("explain_kwargs['labels']", label, minimum=0) for label in labels]
 
 
 def adapt(
     explainer: Any, options: Mapping[str, Any], domain: Domain, reference: Batch = None
 ) -> Explainer:
     """Adapt one of the user's explainers. For None, build lime's default on `reference`."""
-    if isinstance(explainer, LocalExplainer):
-        assert isinstance(domain, TabularDomain)
-        return LocalAdapter(explainer, options, domain)
-    return adapt_lime(explainer, options, domain, reference)
-
-
-def adapt_lime(
-    explainer: Any, options: Mapping[str, Any], domain: Domain, reference: Batch = None
-) -> LimeAdapter:
-    """Adapt a lime explainer. For None, build lime's default on `reference`."""
     if not isinstance(domain, TabularDomain):
         return (TextLime if domain.kind == "text" else ImageLime)(explainer, options)
+    if isinstance(explainer, LocalExplainer):
+        explainer = Remedy.of(explainer, domain)
+    if isinstance(explainer, Remedy):
+        return LocalAdapter(explainer, options)
     if explainer is None or isinstance(explainer, DefaultLime):
-        return TabularLime.build(explainer or DefaultLime(reference), options, domain)
+        return TabularLime.build(explainer or DefaultLime(domain, reference), options)
     return TabularLime.wrap(explainer, options, domain)
 
 

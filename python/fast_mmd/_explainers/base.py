@@ -19,16 +19,19 @@ import numpy as np
 from fast_mmd._domains import Batch, Matrix, Model, stack
 from fast_mmd._domains.base import too_large_to_square
 
-#: Below this many effective samples, a surrogate is fitted to the instance alone.
-MIN_EFFECTIVE_SAMPLES = 2
 CONCENTRATED_WEIGHTS = (
-    "nearly all of the weight falls on one sample, so the surrogate is fitted to almost nothing: "
-    "build the explainer with a larger kernel_width"
+    "nearly all of the weight falls on one sample or a few, so the surrogate is fitted to almost "
+    "nothing: build the explainer with a larger kernel_width"
 )
 
 
 class UnexplainableError(ValueError):
     """This instance has no explanation. An audit skips it, with the message as the reason."""
+
+
+def is_collapsed(effective_samples: float, n_samples: int) -> bool:
+    """Tell whether under 20 samples carry the weight, or under a tenth if few were drawn."""
+    return effective_samples < max(2, min(20, n_samples / 10))
 
 
 def only_row(rows: Batch) -> Batch:

@@ -9,14 +9,16 @@ from typing import Any
 
 import numpy as np
 
-from fast_mmd._domains import Domain, ImageDomain, Model, TableSchema, TabularDomain, TextDomain
-from fast_mmd._explainers import adapt, lime_codes
+from fast_mmd._domains import Domain, ImageDomain, Model, TabularDomain, TextDomain
+from fast_mmd._explainers import adapt
 from fast_mmd._explainers.base import (
     CONCENTRATED_WEIGHTS,
-    MIN_EFFECTIVE_SAMPLES,
     Recorder,
+    is_collapsed,
     only_row,
 )
+from fast_mmd._explainers.lime import codes as lime_codes
+from fast_mmd._explainers.lime.capture import LimeAdapter
 from fast_mmd._options import RandomState, draw_seed
 
 
@@ -108,13 +110,13 @@ def sample_lime(
     """
     domain = _domain_of(instance, explainer)
     row = domain.take(only_row(domain.collect(instance, "instance")), [0])
-    wrapped = Model.wrap(model, domain, label=label)
-    options, wrapped = adapt.read_explain_kwargs(explain_kwargs, wrapped)
-    adapter = adapt.adapt_lime(explainer, options, domain)
+    options, labels = adapt.read_explain_kwargs(explain_kwargs)
+    recorder = Recorder(Model.wrap(model, domain, label=label, labels=labels))
+    adapter = adapt.adapt(explainer, options, domain)
+    assert isinstance(adapter, LimeAdapter)
     adapt.check_all_used(options, [adapter])
-    recorder = Recorder(wrapped)
     run, explanation = adapter.capture(recorder, row, draw_seed(random_state))
-    if explanation.effective_samples < MIN_EFFECTIVE_SAMPLES:
+    if is_collapsed(explanation.effective_samples, len(run.weights)):
         warnings.warn(CONCENTRATED_WEIGHTS, stacklevel=2)
     return LimeSample(
         samples=recorder.samples if domain.kind == "image" else domain.present(recorder.samples),
@@ -135,7 +137,7 @@ def _domain_of(instance: Any, explainer: Any) -> Domain:
         )
     if kind != "tabular":
         return TextDomain() if kind == "text" else ImageDomain()
-    schema = TableSchema.fit(instance, "instance")
+    schema = TabularDomain.fit(instance, "instance")[0].schema
     lime_codes.check_fits(explainer, schema)
     categorical = adapt.categorical_columns([explainer], schema.names)
     domain, _ = TabularDomain.fit(instance, "instance", categorical)

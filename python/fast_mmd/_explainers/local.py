@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 import numpy as np
@@ -113,54 +114,74 @@ class LocalExplainer:
         recorder = Recorder(Model.wrap(model, self._domain, label=label))
         entropy = self._seed, int(self._domain.digests(row)[0])
         seed = int(np.random.SeedSequence(entropy).generate_state(1, np.uint64)[0])
-        explanation = self._explain(recorder, row, seed, num_features, num_samples)
+        weights = self._sampler.draw(recorder, row, num_samples - 1, seed)
+        explanation = self._remedy.fit(recorder, weights, num_features)
         return LocalExplanation(explanation, self._domain.schema, recorder.label)
 
     def __repr__(self) -> str:
-        return (
-            f"LocalExplainer(<{len(self._rows):,} rows>, sampler={self._sampler_name!r}, "
-            f"surrogate={self._surrogate_name!r}, n_neighbors={self._n_neighbors})"
-        )
+        return str(self._remedy)
 
-    def _explain(
-        self, recorder: Recorder, row: pd.DataFrame, seed: int, num_features: int, num_samples: int
-    ) -> Explanation:
-        weights = self._sampler.draw(recorder, row, num_samples - 1, seed)
-        domain = self._domain.including(row)
+    @property
+    def _remedy(self) -> Remedy:
+        names = self._sampler_name, self._surrogate_name
+        return Remedy(self._domain, self._rows, *names, self._n_neighbors)
+
+
+@dataclass(frozen=True, eq=False)
+class Remedy:
+    """A sampler and a surrogate by name, to be built on the `rows` that `domain` describes."""
+
+    domain: TabularDomain
+    rows: pd.DataFrame
+    sampler: str
+    surrogate: str
+    n_neighbors: int
+
+    @classmethod
+    def of(cls, explainer: LocalExplainer, domain: TabularDomain) -> Remedy:
+        """Describe `explainer` with the column order and dtypes that the model gets in `domain`."""
+        own = explainer._remedy
+        rows = domain.collect(own.domain.present(own.rows), "the LocalExplainer's data")
+        categorical = categorical_names(explainer, domain.schema.names)
+        conformed, rows = TabularDomain.fit(rows, "data", categorical)
+        return replace(own, domain=conformed, rows=rows)
+
+    def fit(self, recorder: Recorder, weights: np.ndarray, num_features: int) -> Explanation:
+        """Fit the surrogate to the samples that `recorder` holds."""
+        domain = self.domain.including(recorder.samples.iloc[:1])
         samples = WeightedSamples(domain, recorder.samples, recorder.predictions, weights)
-        return SURROGATES[self._surrogate_name](samples, num_features)
+        return SURROGATES[self.surrogate](samples, num_features)
+
+    def __str__(self) -> str:
+        return (
+            f"LocalExplainer(<{len(self.rows):,} rows>, sampler={self.sampler!r}, "
+            f"surrogate={self.surrogate!r}, n_neighbors={self.n_neighbors})"
+        )
 
 
 class LocalAdapter:
-    """A `LocalExplainer` as an `Explainer` of the tables of `domain`."""
+    """A `Remedy` as an `Explainer`."""
 
-    def __init__(
-        self, explainer: LocalExplainer, explain_kwargs: Mapping[str, Any], domain: TabularDomain
-    ) -> None:
-        sizes = {"num_features": _NUM_FEATURES, "num_samples": _NUM_SAMPLES}
-        self.options = {name: explain_kwargs[name] for name in sizes if name in explain_kwargs}
-        self._sizes = sizes | self.options
-        _check_sizes(**self._sizes)
-        # Rebuilt on conformed rows, so that the model gets the reference's order and dtypes.
-        data = explainer._domain.present(explainer._rows)
-        self.rows = domain.collect(data, "the LocalExplainer's data")
-        self._explainer = LocalExplainer(
-            self.rows,
-            sampler=explainer._sampler_name,  # type: ignore[arg-type]
-            surrogate=explainer._surrogate_name,  # type: ignore[arg-type]
-            n_neighbors=explainer._n_neighbors,
-            categorical=categorical_names(explainer, domain.schema.names),
-        )
-        self.n_samples = self._explainer._sampler.n_available(self._sizes["num_samples"] - 1)
-        self.description = repr(explainer)
+    def __init__(self, remedy: Remedy, explain_kwargs: Mapping[str, Any]) -> None:
+        self.remedy = remedy
+        self.options = {
+            k: v for k, v in explain_kwargs.items() if k in ("num_features", "num_samples")
+        }
+        self._num_features = self.options.get("num_features", _NUM_FEATURES)
+        num_samples = self.options.get("num_samples", _NUM_SAMPLES)
+        _check_sizes(self._num_features, num_samples)
+        self._sampler = SAMPLERS[remedy.sampler](remedy.domain, remedy.rows, remedy.n_neighbors)
+        self.n_samples = self._sampler.n_available(num_samples - 1)
+        self.description = str(remedy)
 
     @property
     def identity(self) -> object:
-        domain = self._explainer._domain
-        return self.description, list(domain.schema.categories), domain.digests(self.rows)
+        domain = self.remedy.domain
+        return self.description, list(domain.schema.categories), domain.digests(self.remedy.rows)
 
     def explain(self, recorder: Recorder, instance: pd.DataFrame, seed: int) -> Explanation:
-        return self._explainer._explain(recorder, instance, seed, **self._sizes)
+        weights = self._sampler.draw(recorder, instance, self.n_samples, seed)
+        return self.remedy.fit(recorder, weights, self._num_features)
 
 
 def categorical_names(explainer: LocalExplainer, names: list[Any]) -> list[Any]:

@@ -8,7 +8,7 @@ import numpy as np
 
 from fast_mmd._domains import TableSchema
 from fast_mmd._explainers.base import Explanation
-from fast_mmd._style import BLUE, GRAY, ORANGE, literal, styled_axes
+from fast_mmd._style import draw_terms, literal, styled_axes
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -96,11 +96,7 @@ class LocalExplanation:
         matplotlib.axes.Axes
         """
         ax = styled_axes(ax)
-        terms = self._explanation.terms[::-1]
-        colors = [BLUE if term.weight >= 0 else ORANGE for term in terms]
-        ax.barh(range(len(terms)), [term.weight for term in terms], color=colors)
-        ax.set_yticks(range(len(terms)), [literal(term.name) for term in terms])
-        ax.axvline(0, color=GRAY, linewidth=0.8)
+        draw_terms(ax, self.as_list())
         target = "" if self._label is None else f" for class {literal(self._label)}"
         ax.set_xlabel(f"Change in the model's output{target}")
         return ax

@@ -14,7 +14,7 @@ import pandas as pd
 
 from fast_mmd._domains import TabularDomain
 from fast_mmd._explainers.base import Recorder
-from fast_mmd._explainers.lime_tabular import DefaultLime, TabularLime
+from fast_mmd._explainers.lime.tabular import DefaultLime, TabularLime
 from fast_mmd._neighbors import NeighborSearch
 
 _SWAP_PROBABILITY = 0.25
@@ -77,7 +77,7 @@ class LimeSampler:
 
     def __init__(self, domain: TabularDomain, rows: pd.DataFrame, n_neighbors: int) -> None:
         self._arguments = domain, rows, n_neighbors
-        self._lime = TabularLime.build(DefaultLime(rows), {}, domain)
+        self._lime = TabularLime.build(DefaultLime(domain, rows), {})
 
     def __reduce__(self) -> tuple[type, tuple[object, ...]]:
         return type(self), self._arguments  # lime's explainer holds closures, which pickle refuses.

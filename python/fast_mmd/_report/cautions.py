@@ -2,18 +2,14 @@
 
 from __future__ import annotations
 
-import math
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 
+from fast_mmd._options import smallest_pvalue
 from fast_mmd._report.records import Key
 from fast_mmd._report.view import View
 from fast_mmd._wording import column, count, name, number, percent, printable, series
 
-_FEW_SAMPLES = 20
-_SMALL_SHARE_OF_SAMPLES = 0.1
-# From here on, n + n rows have more splits than any test may draw.
-_NEVER_ENUMERATED = 20
 _MAX_NAMED = 3
 
 
@@ -25,20 +21,17 @@ def cautions(view: View) -> list[str]:
 
 def _powerless(view: View) -> Iterator[str]:
     settings = view.record.settings
-    draws = settings.n_permutations + 1
-    if 1 / draws > settings.alpha:
+    if 1 / (settings.n_permutations + 1) > settings.alpha:
         yield (
             f"With {count(settings.n_permutations, 'permutation')}, no test can reject at "
             f"alpha = {settings.alpha:g}. Use more permutations."
         )
         return
     for n in settings.n_neighbors:
-        splits = math.comb(2 * n, n) if n < _NEVER_ENUMERATED else math.inf
-        # The observed split always ties with its mirror image.
-        if splits <= draws and 2 / splits > settings.alpha:
+        if (smallest := smallest_pvalue(n, n, settings.n_permutations)) > settings.alpha:
             yield (
                 f"n = {n} is too small for any test to reject: the smallest possible p-value is "
-                f"{number(2 / splits, 2)}. Use more neighbors."
+                f"{number(smallest, 2)}. Use more neighbors."
             )
 
 
@@ -53,13 +46,7 @@ def _not_local(view: View) -> Iterator[str]:
 
 def _concentrated(view: View) -> Iterator[str]:
     for explainer in view.explainers:
-        sizes = [
-            size
-            for instance in view.instances(explainer)
-            for measures in instance.measures[:1]
-            if (size := measures.effective_samples) is not None
-            and size < min(_FEW_SAMPLES, _SMALL_SHARE_OF_SAMPLES * instance.n_samples)
-        ]
+        sizes = view.collapsed(explainer)
         if sizes:
             yield (
                 f"For {count(len(sizes), 'instance')}, {name(explainer)} puts nearly all weight "
@@ -103,12 +90,12 @@ def _undefined(view: View) -> Iterator[str]:
         for measures in instance.measures:
             total += 1
             undefined = dict(measures.undefined)
-            if view.record.kind != "tabular":  # Nobody misses it there.
+            if view.record.kind != "tabular":  # Only readers of a table's audit expect this figure.
                 undefined.pop("impossible_share", None)
             affected.update(set(undefined.values()))
             for figure, reason in undefined.items():
                 figures[reason][figure] = None
     for reason, names in figures.items():
-        where = f" in {affected[reason]:,} of {total:,} results" * (affected[reason] < total)
+        where = f" in {affected[reason]:,} of {total:,} results" if affected[reason] < total else ""
         verb = "are" if len(names) > 1 else "is"
         yield f"{series(map(name, names))} {verb} undefined{where}: {printable(reason)}."

@@ -9,7 +9,15 @@ from typing import Literal
 from fast_mmd._report.frames import beats_constant
 from fast_mmd._report.records import Impossible, ImpossibleValues
 from fast_mmd._report.view import View
-from fast_mmd._wording import column, count, flag, name, number, percent, printable, series
+from fast_mmd._wording import (
+    column,
+    column_option,
+    count,
+    name,
+    number,
+    percent,
+    series,
+)
 
 # Rough bands for the wording. The figures themselves are always given.
 _CLOSE_SHIFT_RATIO = 0.25
@@ -70,7 +78,9 @@ def comparison(view: View) -> list[Finding]:
 
     def against_first(figure: str, best: str) -> str:
         values = medians[figure].map(number)
-        return values[best] + f", against {values[first]} for {name(first)}" * (best != first)
+        if best == first:
+            return values[best]
+        return f"{values[best]}, against {values[first]} for {name(first)}"
 
     if not medians["instances"].any():
         return [_NOTHING_AUDITED]
@@ -138,7 +148,8 @@ def _fidelity(view: View, explainer: str) -> Iterator[Finding]:
     elif share < 1:
         advice = f"Do not rely on {'those that lose to it' if better else 'them'}."
         if view.record.kind == "tabular" and len(view.explainers) == 1:
-            advice += " Look for a better explainer with --compare or compare_explainers()."
+            compare = "--compare" if view.record.settings.command else "compare_explainers()"
+            advice += f" Look for a better explainer with {compare}."
     yield Finding(
         f"{better:,} of {count(len(rows), 'explanation')} beat a constant on real neighbors.",
         evidence,
@@ -149,7 +160,6 @@ def _fidelity(view: View, explainer: str) -> Iterator[Finding]:
 
 def _worst(view: View, explainer: str) -> Iterator[Finding]:
     figure, worst = view.worst(explainer, _MAX_NAMED)
-    worst = [(each, value) for each, value in worst if value > 0]
     if len(worst) > 1:
         what = "error" if figure == "rmse_real" else figure.replace("_", " ")
         named = series(f"{name(each.key)} ({number(value, 2)})" for each, value in worst)
@@ -201,7 +211,7 @@ def impossible_samples(view: View, explainer: str) -> Iterator[Finding]:
         who = "The explainer" if len(view.explainers) == 1 else name(explainer)
         values = [each for each in found.values if each.share >= _NOTABLE_SHARE]
         if few_valued := [each for each in values if each.few_valued]:
-            yield _few_valued(who, few_valued)
+            yield _few_valued(who, few_valued, view.record.settings.command)
         others = [each for each in values if not each.few_valued]
         if others and _exceeds(found.value_share, found.real_value_share):
             yield Finding(
@@ -220,20 +230,15 @@ def _exceeds(share: float, real_share: float) -> bool:
     return share >= _NOTABLE_EXCESS * real_share + _NOTABLE_SHARE
 
 
-def _few_valued(who: str, values: list[ImpossibleValues]) -> Finding:
+def _few_valued(who: str, values: list[ImpossibleValues], command: bool) -> Finding:
     columns = [each.column.value for each in values]
-    names = list(map(str, columns))
-    lists = names if any("," in each for each in names) else [",".join(names)]
     return Finding(
         f"{who} samples impossible values in {_columns(values)}.",
         " ".join(map(_example, values[:2])),
         f"Declare {'them' if len(values) > 1 else 'it'} categorical: in lime's "
-        "categorical_features, and here with one of",
+        "categorical_features, and here with",
         "bad",
-        (
-            f"categorical={columns!r}",
-            printable(" ".join(flag("--categorical", each) for each in lists)),
-        ),
+        (column_option("categorical", "--categorical", columns, command),),
     )
 
 

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from dataclasses import fields
-from itertools import permutations
+from itertools import permutations, product
 
 import numpy as np
 import pandas as pd
@@ -15,7 +16,6 @@ GROUP = ["explainer", "n_neighbors"]
 TESTS = ("data_shift", "label_shift")
 
 _MEDIANS = [name for name in FIGURE_COLUMNS if not name.startswith(TESTS)]
-_SHIFTS = (*TESTS, "shift_ratio")
 _MIN_FOR_CORRELATION = 3
 _MAX_ENUMERATED = 8
 
@@ -77,17 +77,20 @@ def features(record: AuditRecord) -> pd.DataFrame:
     )
 
 
-def correlations(results: pd.DataFrame) -> pd.DataFrame:
-    """Return Spearman's correlation of each shift with `rmse_real`, per explainer and n."""
+def correlations(
+    results: pd.DataFrame, keys: list[str], shifts: Sequence[str], fidelities: Sequence[str]
+) -> pd.DataFrame:
+    """Return Spearman's correlation of each shift with each fidelity, in each group of `keys`."""
     rows = []
-    for key, group in results.groupby(GROUP, sort=False):
-        for shift in _SHIFTS:
-            pairs = group[[shift, "rmse_real"]].dropna()
-            rows.append((*key, shift, len(pairs), *spearman(pairs)))
-    return pd.DataFrame(rows, columns=[*GROUP, "shift", "instances", "spearman", "pvalue"])
+    groups = results.groupby(keys, sort=False)
+    for (key, group), shift, fidelity in product(groups, shifts, fidelities):
+        pairs = group[[shift, fidelity]].dropna()
+        rows.append((*key, shift, fidelity, len(pairs), *_spearman(pairs)))
+    columns = [*keys, "shift", "fidelity", "instances", "spearman", "pvalue"]
+    return pd.DataFrame(rows, columns=columns)
 
 
-def spearman(pairs: pd.DataFrame) -> tuple[float, float]:
+def _spearman(pairs: pd.DataFrame) -> tuple[float, float]:
     """Return two columns' rank correlation and its p-value, or NaN for both if it is undefined.
 
     SciPy alone would put the p-value at 0 for any perfect correlation.

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
-from fast_mmd._report import audit_plots, findings, instance_plots, tables
+from fast_mmd._report import findings, plots, tables
 from fast_mmd._report.cautions import cautions
 from fast_mmd._report.records import InstanceRecord
 from fast_mmd._report.view import View
@@ -39,14 +39,14 @@ _CAPTIONS = {
 
 
 @dataclass(frozen=True)
-class _Figure:
+class SvgFigure:
     source: str
     caption: str
 
 
 def render_fragment(view: View) -> str:
     """Return the findings and the summary tables, without figures or scripts."""
-    return _templates().get_template("fragment.html").render(_summary(view))
+    return templates().get_template("fragment.html").render(_summary(view))
 
 
 def render_page(view: View) -> str:
@@ -54,15 +54,15 @@ def render_page(view: View) -> str:
     worst = [instance for instance, _ in view.worst(view.explainers[0], _WORST_SHOWN)[1]]
     context = _summary(view) | {
         "figures": [
-            _figure(kind, audit_plots.PLOTS[kind], view, view.explainers, view.n)
-            for kind in audit_plots.kinds(view)[:_FIGURES_SHOWN]
+            svg_figure(_CAPTIONS[kind], plots.AUDIT_PLOTS[kind], view, view.explainers, view.n)
+            for kind in plots.audit_kinds(view)[:_FIGURES_SHOWN]
         ],
         "worst": [(instance, _instance_figures(instance)) for instance in worst],
         "correlations": tables.correlations(view),
         "instances": tables.instances(view),
         "page_rows": _PAGE_ROWS,
     }
-    return _templates().get_template("page.html").render(context)
+    return templates().get_template("page.html").render(context)
 
 
 def _summary(view: View) -> dict[str, Any]:
@@ -79,7 +79,8 @@ def _summary(view: View) -> dict[str, Any]:
 
 
 @cache
-def _templates() -> Environment:
+def templates() -> Environment:
+    """Return the templates of all pages, which escape whatever they are given."""
     import jinja2
 
     environment = jinja2.Environment(
@@ -93,12 +94,14 @@ def _templates() -> Environment:
     return environment
 
 
-def _instance_figures(instance: InstanceRecord) -> list[_Figure]:
-    plots = instance_plots.PLOTS
-    return [_figure(kind, plots[kind], instance) for kind in instance_plots.kinds(instance)]
+def _instance_figures(instance: InstanceRecord) -> list[SvgFigure]:
+    return [
+        svg_figure(_CAPTIONS[kind], plots.INSTANCE_PLOTS[kind], instance)
+        for kind in plots.instance_kinds(instance)
+    ]
 
 
-def _figure(kind: str, draw: Callable[..., None], *arguments: object) -> _Figure:
+def svg_figure(caption: str, draw: Callable[..., None], *arguments: object) -> SvgFigure:
     """Draw a plot as SVG, the same for any user's matplotlib settings and on any day."""
     from matplotlib import style
     from matplotlib.figure import Figure
@@ -116,4 +119,4 @@ def _figure(kind: str, draw: Callable[..., None], *arguments: object) -> _Figure
         metadata = dict.fromkeys(["Date", "Creator", "Format", "Type"])
         figure.savefig(image, format="svg", dpi=200, metadata=metadata)
     encoded = base64.b64encode(image.getvalue()).decode()
-    return _Figure(f"data:image/svg+xml;base64,{encoded}", _CAPTIONS[kind])
+    return SvgFigure(f"data:image/svg+xml;base64,{encoded}", caption)

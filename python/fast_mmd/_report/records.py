@@ -312,6 +312,7 @@ class Settings:
 
     `seed` is the one that was used, also if none was given. `label.value` is None where each
     instance's predicted class was explained. `explainers` maps names to descriptions, in order.
+    If the audit was run as a `command`, its advice names flags rather than arguments.
     """
 
     model: str
@@ -325,6 +326,7 @@ class Settings:
     alpha: Share
     n_permutations: Count
     seed: Count
+    command: bool = False
 
 
 @dataclass(frozen=True)
@@ -371,3 +373,38 @@ class AuditRecord:
                     **{name: getattr(measures, name) for name in FIGURE_COLUMNS},
                     "skipped": instance.skipped,
                 }
+
+
+@dataclass(frozen=True)
+class ColumnFigures:
+    """The figures of `ColumnShift` for one instance and n, with an entry for each column."""
+
+    shift: tuple[Share, ...]
+    random_shift: tuple[Share, ...]
+    sample_distance: tuple[Finite, ...]
+    neighbor_distance: tuple[Finite, ...]
+
+
+@dataclass(frozen=True)
+class ImpossibleCounts:
+    """How many of one instance's samples are impossible, and why.
+
+    `values` holds (column, count, example). `pairs` holds (column, column, count, code, code,
+    count of those codes) for the 100 worst pairs of columns, so that wide tables stay small.
+    """
+
+    n_either: Count
+    n_values: Count
+    n_pairs: Count
+    values: tuple[tuple[Count, Count, Finite | str], ...]
+    pairs: tuple[tuple[Count, Count, Count, Count, Count, Count], ...]
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """What a checkpoint keeps of an explanation: its record, and its part in the totals."""
+
+    record: InstanceRecord
+    notes: tuple[str, ...] = ()
+    columns: tuple[ColumnFigures, ...] = ()
+    impossible: ImpossibleCounts | None = None

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Hashable
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import pandas as pd
 
 from fast_mmd._atomic import PathLike, write_text
 from fast_mmd._options import check_choice
-from fast_mmd._report import audit_plots, frames, instance_plots, page, storage, text
+from fast_mmd._report import page, plots, storage, text
 from fast_mmd._report.records import AuditRecord
 from fast_mmd._report.view import View
 from fast_mmd._style import styled_axes
@@ -45,6 +45,15 @@ class AuditReport:
     def __init__(self, record: AuditRecord) -> None:
         self._record = record
         self._view = View(record)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {"saved": storage.to_document(self._record)}  # So that it names no private class.
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        # The first release pickled the record itself. Its fields that came later are filled in.
+        saved = state["saved"] if "saved" in state else storage.to_document(state["_record"])
+        self._record = storage.from_document(saved, "the pickled report")
+        self._view = View(self._record)
 
     def __repr__(self) -> str:
         return text.render(self._view)
@@ -120,7 +129,7 @@ class AuditReport:
             `instances`, so a positive value means yes, and `pvalue` is two-sided (exact up to
             eight instances). Both are NaN for fewer than three, or a figure that does not vary.
         """
-        return frames.correlations(self._view.results)
+        return self._view.correlations.copy()
 
     def plot(
         self,
@@ -151,12 +160,12 @@ class AuditReport:
         matplotlib Axes
         """
         view, sizes = self._view, self._record.settings.n_neighbors
-        chosen = _choose_kind(kind, audit_plots.PLOTS, audit_plots.kinds(view), "this audit")
+        chosen = _choose_kind(kind, plots.AUDIT_PLOTS, plots.audit_kinds(view), "this audit")
         explainers = view.explainers if explainer is None else [view.choose(explainer)]
         if n_neighbors is not None and n_neighbors not in sizes:
             raise ValueError(f"n_neighbors must be one of {list(sizes)}, not {n_neighbors!r}")
         ax = styled_axes(ax)
-        audit_plots.PLOTS[chosen](ax, view, explainers, n_neighbors or view.n)
+        plots.AUDIT_PLOTS[chosen](ax, view, explainers, n_neighbors or view.n)
         return ax
 
     def plot_instance(
@@ -189,9 +198,9 @@ class AuditReport:
         subject = f"instance {instance!r}"
         if found.skipped is not None:
             raise ValueError(f"{subject} was skipped: {found.skipped}")
-        chosen = _choose_kind(kind, instance_plots.PLOTS, instance_plots.kinds(found), subject)
+        chosen = _choose_kind(kind, plots.INSTANCE_PLOTS, plots.instance_kinds(found), subject)
         ax = styled_axes(ax)
-        instance_plots.PLOTS[chosen](ax, found)
+        plots.INSTANCE_PLOTS[chosen](ax, found)
         return ax
 
     def to_html(self, path: PathLike) -> None:

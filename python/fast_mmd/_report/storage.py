@@ -7,6 +7,7 @@ import json
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 from fast_mmd._atomic import PathLike, write_text
 from fast_mmd._report.records import AuditRecord, from_plain, to_plain
@@ -30,8 +31,7 @@ def _no_garbage_collection() -> Iterator[None]:
 @_no_garbage_collection()
 def save(record: AuditRecord, path: PathLike) -> None:
     """Write `record` to `path` in one step."""
-    document = {"format": _FORMAT, "version": _VERSION, "audit": to_plain(record)}
-    write_text(json.dumps(document, allow_nan=False, separators=(",", ":")) + "\n", path)
+    write_text(json.dumps(to_document(record), allow_nan=False, separators=(",", ":")) + "\n", path)
 
 
 @_no_garbage_collection()
@@ -41,6 +41,16 @@ def load(path: PathLike) -> AuditRecord:
         document = json.loads(Path(path).read_bytes())
     except (ValueError, RecursionError) as error:
         raise ValueError(f"{path} is damaged, or is not a report in JSON: {error}") from None
+    return from_document(document, path)
+
+
+def to_document(record: AuditRecord) -> dict[str, Any]:
+    """Return the saved form of `record`, as plain values."""
+    return {"format": _FORMAT, "version": _VERSION, "audit": to_plain(record)}
+
+
+def from_document(document: object, path: PathLike) -> AuditRecord:
+    """Undo `to_document`. Errors say that the document came from `path`."""
     if not isinstance(document, dict) or document.get("format") != _FORMAT:
         raise ValueError(f"{path} is not a report that AuditReport.save wrote")
     version = document.get("version")

@@ -10,7 +10,7 @@ import pandas as pd
 
 from fast_mmd._report import frames
 from fast_mmd._report.view import RANKINGS, View
-from fast_mmd._wording import UNDEFINED, aligned, name, number, percent
+from fast_mmd._wording import UNDEFINED, aligned, name, number, percent, text_table
 
 
 @dataclass(frozen=True)
@@ -20,6 +20,9 @@ class Table:
     headings: list[str]
     rows: list[list[str]]
     labels: int = 0
+
+    def __str__(self) -> str:
+        return text_table([self.headings, *self.rows], self.labels)
 
 
 def comparison(view: View) -> Table:
@@ -43,7 +46,7 @@ def shift_tests(view: View, summary: pd.DataFrame) -> Table:
     spreads = {}
     for test in frames.TESTS:
         spreads[test] = [
-            number(mean, 2) + f" ± {number(sd, 2)}" * bool(pd.notna(sd))
+            number(mean, 2) if pd.isna(sd) else f"{number(mean, 2)} ± {number(sd, 2)}"
             for mean, sd in zip(summary[f"{test}_mean"], summary[f"{test}_sd"], strict=True)
         ]
         figures += [
@@ -56,7 +59,7 @@ def shift_tests(view: View, summary: pd.DataFrame) -> Table:
 def correlations(view: View) -> Table:
     """Return the rank correlations of shift with the error on real neighbors."""
     return _table(
-        frames.correlations(view.results).dropna(),
+        view.correlations.dropna(),
         [*_explainer_column(view), ("shift", "shift", lambda shift: shift.replace("_", " "))],
         [
             ("n", "n_neighbors", "{:,}".format),
@@ -69,7 +72,7 @@ def correlations(view: View) -> Table:
 def instances(view: View) -> Table:
     """Return every result, the largest error on real neighbors first."""
     results = view.results.sort_values(list(RANKINGS), ascending=False)
-    several_n = len(view.record.settings.n_neighbors) > 1
+    sizes = [("n", "n_neighbors", str)] if len(view.record.settings.n_neighbors) > 1 else []
     return _table(
         results.assign(beats=frames.beats_constant(results).map({1: "yes", 0: "no"})),
         [
@@ -80,7 +83,7 @@ def instances(view: View) -> Table:
             ("skipped", "skipped", _optional),
         ],
         [
-            *[("n", "n_neighbors", str)] * several_n,
+            *sizes,
             ("real error", "rmse_real", aligned),
             ("constant's error", "rmse_constant", aligned),
             ("sample error", "rmse_samples", aligned),

@@ -24,7 +24,7 @@ def render(view: View) -> str:
     blocks = [
         wrap(findings.scope(view)),
         _section("Findings", list(map(_finding, found))),
-        _columns(tables.comparison(view)) if others else "",
+        str(tables.comparison(view)) if others else "",
         _section("Warnings", [wrap(each, "- ") for each in _capped(cautions(view))]),
         _shift_tests(view),
     ]
@@ -55,16 +55,4 @@ def _shift_tests(view: View) -> str:
         summary = summary[summary["n_neighbors"] == view.n]
     alpha = view.record.settings.alpha
     title = f"The paper's tests (mean ± sd; alpha = {alpha:g}), which reject almost any sampler"
-    return f"{title}\n{_columns(tables.shift_tests(view, summary))}"
-
-
-def _columns(table: tables.Table) -> str:
-    lines = [table.headings, *table.rows]
-    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-    return "\n".join(
-        "  ".join(
-            cell.ljust(width) if place < table.labels else cell.rjust(width)
-            for place, (cell, width) in enumerate(zip(line, widths, strict=True))
-        )
-        for line in lines
-    )
+    return f"{title}\n{tables.shift_tests(view, summary)}"

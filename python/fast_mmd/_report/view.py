@@ -7,6 +7,7 @@ from functools import cached_property
 
 import pandas as pd
 
+from fast_mmd._explainers.base import is_collapsed
 from fast_mmd._options import check_choice
 from fast_mmd._report import frames
 from fast_mmd._report.records import AuditRecord, InstanceRecord, Key
@@ -41,6 +42,12 @@ class View:
     def features(self) -> pd.DataFrame:
         return frames.features(self.record)
 
+    @cached_property
+    def correlations(self) -> pd.DataFrame:
+        shifts = (*frames.TESTS, "shift_ratio")
+        table = frames.correlations(self.results, frames.GROUP, shifts, ["rmse_real"])
+        return table.drop(columns="fidelity")
+
     def choose(self, explainer: str | None) -> str:
         """Return the explainer that the user named, or else the first."""
         if explainer is None:
@@ -54,6 +61,16 @@ class View:
     def instances(self, explainer: str) -> list[InstanceRecord]:
         """Return one explainer's instances, in the order of its rows in `results`."""
         return [each for each in self.record.instances if each.explainer == explainer]
+
+    def collapsed(self, explainer: str) -> list[float]:
+        """Return `effective_samples` for each instance whose weight fell on a few samples."""
+        return [
+            size
+            for instance in self.instances(explainer)
+            for measures in instance.measures[:1]
+            if (size := measures.effective_samples) is not None
+            and is_collapsed(size, instance.n_samples)
+        ]
 
     def find(self, instance: Hashable, explainer: str) -> InstanceRecord:
         """Return the first instance that has this label, or that prints as it does."""
@@ -73,7 +90,7 @@ class View:
         """Return the figure that ranks instances, and those with the largest, with their value."""
         rows = self.select(self.results, explainer).reset_index(drop=True)
         figure = next((each for each in RANKINGS if rows[each].notna().any()), RANKINGS[0])
-        values = rows[figure].dropna().nlargest(limit)
+        values = rows[figure][rows[figure] > 0].nlargest(limit)
         instances = self.instances(explainer)
         return figure, [
             (instances[i], value) for i, value in zip(values.index, values, strict=True)

@@ -1,0 +1,111 @@
+"""What all instances of an audit share. Whatever can be refused is, before the model runs."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from fast_mmd._audit.inputs import Inputs, Request
+from fast_mmd._audit.measures import RandomRows
+from fast_mmd._audit.neighborhood import Reference
+from fast_mmd._audit.projection import points_per_group
+from fast_mmd._audit.tabular import TableDiagnostics
+from fast_mmd._domains import Batch, Model, TabularDomain, all_digests, index_labels
+from fast_mmd._explainers import adapt
+from fast_mmd._explainers.base import Explainer
+from fast_mmd._report.records import Key
+from fast_mmd._tasks.blas import one_blas_thread
+from fast_mmd._tasks.checkpoint import Checkpoint
+
+
+@dataclass(frozen=True, eq=False)
+class Instances:
+    """The rows to explain, with their index labels."""
+
+    rows: Batch
+    keys: list[Key]
+
+
+@dataclass(frozen=True, eq=False)
+class Plan:
+    """All that a worker needs, besides an instance. `table` is None for text and images."""
+
+    model: Model
+    explainers: dict[str, Explainer]
+    explain_kwargs: dict[str, Any]
+    reference: Reference
+    table: TableDiagnostics | None
+    random_rows: RandomRows
+    sizes: tuple[int, ...]
+    n_permutations: int
+    n_points: int
+
+
+def make_plan(request: Request, inputs: Inputs, checkpoint: Checkpoint) -> tuple[Plan, Instances]:
+    """Check the request, evaluate the reference, and start or take up the `checkpoint`."""
+    domain, rows, sizes = inputs.domain, inputs.rows, inputs.sizes
+    explain_kwargs, labels = adapt.read_explain_kwargs(request.explain_kwargs)
+    model = Model.wrap(
+        request.model, domain, label=request.label, labels=labels, embed=request.embed, rows=rows
+    )
+    given = domain.collect(request.instances, "instances")
+    instances = Instances(given, list(map(Key.of, index_labels(domain, request.instances, given))))
+    explainers = {
+        name: adapt.adapt(explainer, explain_kwargs, domain, rows)
+        for name, explainer in inputs.explainers.items()
+    }
+    adapt.check_all_used(explain_kwargs, explainers.values())
+    digests = all_digests(domain, given)
+    _check_supply(inputs, explainers, digests)
+
+    identity = {
+        "instances": (digests, list(map(str, instances.keys))),
+        "explainer": [(name, explainer.identity) for name, explainer in explainers.items()],
+        "explain_kwargs": explain_kwargs,
+        "n_neighbors": sizes,
+        "categorical": [str(Key.of(name)) for name in domain.categorical],
+        "label": (model.column, model.classes),
+        "metric": request.metric,
+        "n_permutations": request.n_permutations,
+    }
+    checkpoint.check(identity)
+    with one_blas_thread():
+        # An "auto" bar vanishes when it is done, which leaves the instances' as the only one.
+        progress: Any = "auto" if request.progress else False
+        reference = Reference.evaluate(model, rows, metric=request.metric, progress=progress)
+    checkpoint.start(
+        {**identity, "reference": reference.digests},
+        {"model": reference.outputs, "embed": reference.embedding},
+    )
+    plan = Plan(
+        model,
+        explainers,
+        explain_kwargs,
+        reference,
+        TableDiagnostics(domain, rows, sizes) if isinstance(domain, TabularDomain) else None,
+        RandomRows.draw(reference.embedding, np.random.default_rng(checkpoint.seed)),
+        sizes,
+        int(request.n_permutations),
+        points_per_group(len(given) * len(explainers)),
+    )
+    return plan, instances
+
+
+def _check_supply(inputs: Inputs, explainers: Mapping[str, Explainer], digests: np.ndarray) -> None:
+    """Refuse an n that is more than an explainer draws, or than the reference has to spare."""
+    n = max(inputs.sizes)
+    for name, explainer in explainers.items():
+        if n > explainer.n_samples:
+            raise ValueError(
+                f"n_neighbors is {n:,}, but explainer {name!r} draws only {explainer.n_samples:,} "
+                "samples besides the instance: lower n_neighbors, or raise num_samples in "
+                "explain_kwargs (a 'gower' sampler also needs that many rows of data)"
+            )
+    if n == len(inputs.rows) and np.isin(digests, all_digests(inputs.domain, inputs.rows)).any():
+        raise ValueError(
+            f"n_neighbors is {n:,}, but reference has only {n - 1:,} row(s) besides the instance "
+            "itself: lower it, or give more rows"
+        )

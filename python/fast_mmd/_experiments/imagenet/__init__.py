@@ -1,0 +1,1 @@
+"""The paper's image experiment. `study` runs it."""

@@ -1,0 +1,1 @@
+"""lime against other explainers, on tables. `study` runs the comparison."""

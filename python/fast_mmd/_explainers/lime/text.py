@@ -1,0 +1,82 @@
+"""lime on documents."""
+
+from __future__ import annotations
+
+import re
+import unicodedata
+from collections.abc import Mapping
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+from lime.lime_text import IndexedString, LimeTextExplainer
+
+from fast_mmd._explainers.base import Explanation, Recorder, UnexplainableError
+from fast_mmd._explainers.lime.capture import LimeAdapter, LimeRun
+
+_NOTABLE_BLANK_SHARE = 0.05
+_BLANK_SAMPLES = (
+    "In a short document lime often removes every word: over 5% of its samples had none left."
+)
+_ONE_WORD = (
+    "lime finds only one word in the document, so every sample is blank. For a script without "
+    "spaces, build it with char_level=True, or with a tokenizer as split_expression."
+)
+_CUT_WORDS = (
+    "lime cuts words apart at their vowel signs or accents, so its terms are fragments. Build it "
+    r"with split_expression=r'\s+', or with a tokenizer."
+)
+_BY_POSITION = "with bow=False, lime's features are positions that only the instance has"
+
+
+class TextLime(LimeAdapter):
+    """A `LimeTextExplainer`, by default with lime's own settings."""
+
+    def __init__(self, explainer: Any, explain_kwargs: Mapping[str, Any]) -> None:
+        explainer = LimeTextExplainer(random_state=0) if explainer is None else explainer
+        super().__init__(explainer, explain_kwargs)
+
+    def capture(
+        self, recorder: Recorder, instance: list[str], seed: int
+    ) -> tuple[LimeRun, Explanation]:
+        (document,) = instance
+        if not document.strip():
+            raise UnexplainableError("the document is empty")
+        explainer = self._reseeded(seed)
+        if not (
+            explainer.char_level or IndexedString(document, explainer.split_expression).num_words()
+        ):
+            raise UnexplainableError("the document has no words")
+        run = self._run(explainer, document, recorder, recorder)
+        indexed = run.explanation.domain_mapper.indexed_string
+        words = [str(indexed.word(feature)) for feature in run.features]
+        blank_share = np.mean(~run.interpretable.any(axis=1))
+        notes: tuple[str, ...] = (_BLANK_SAMPLES,) if blank_share > _NOTABLE_BLANK_SHARE else ()
+        if indexed.num_words() == 1 and not explainer.char_level:
+            notes = (_ONE_WORD,)
+        elif _cuts_at_marks(document, indexed.inverse_vocab):
+            notes = (_CUT_WORDS,)
+        if not explainer.bow:
+            return run, run.summarize(words, None, unpredictable=_BY_POSITION, notes=notes)
+
+        def interpret(documents: list[str]) -> np.ndarray:
+            present = [[word in found for word in words] for found in map(self._tokens, documents)]
+            return np.array(present, dtype=float)
+
+        return run, run.summarize(words, interpret, notes=notes)
+
+    def _tokens(self, document: str) -> set[str]:
+        """Split as `IndexedString` does, without the cost of indexing."""
+        split = self._explainer.split_expression
+        if self._explainer.char_level:
+            return set(document)
+        return set(split(document) if callable(split) else re.split(f"({split})|$", document))
+
+    def _settings(self) -> dict[str, Any]:
+        return {"bow": self._explainer.bow, "char_level": self._explainer.char_level}
+
+
+def _cuts_at_marks(document: str, words: list[str]) -> bool:
+    """Return whether a combining mark of one of the document's letters is in none of `words`."""
+    lost = {c for c in set(document).difference(*words) if unicodedata.category(c)[0] == "M"}
+    return bool(lost) and any(a.isalpha() and b in lost for a, b in pairwise(document))
