@@ -1,10 +1,12 @@
-"""Writes that leave either the old file or the whole new one."""
+"""Writes that leave either the old file or the whole new one, and locks against other runs."""
 
 from __future__ import annotations
 
 import io
 import os
 import secrets
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeAlias
 
@@ -35,6 +37,27 @@ def write_bytes(data: bytes, path: PathLike) -> None:
         raise OSError(error.errno, error.strerror, os.fspath(path)) from error
     finally:
         draft.unlink(missing_ok=True)
+
+
+@contextmanager
+def exclusive(path: Path, subject: str) -> Iterator[None]:
+    """Keep other runs from `path` meanwhile, or raise at once if one has this `subject`.
+
+    The operating system holds the lock, and so frees it however the process ends.
+    """
+    from filelock import FileLock, Timeout
+
+    lock = FileLock(path.with_name(f".{path.name.lstrip('.')}.lock"), blocking=False)
+    try:
+        lock.acquire()
+    except Timeout:
+        raise ValueError(
+            f"{subject} is in use by another run. Wait for it to end, or choose another path."
+        ) from None
+    try:
+        yield
+    finally:
+        lock.release()
 
 
 def write_text(text: str, path: PathLike) -> None:

@@ -261,6 +261,7 @@ def test_a_version_1_checkpoint_resumes_after_the_header_has_gained_a_field(
 
 def test_a_later_option_stops_an_old_checkpoint_only_if_it_is_not_at_its_default(path):
     def start(path, **settings):
+        path.parent.mkdir(exist_ok=True)
         checkpoint.Checkpoint(path, 0).start(
             {"n": 5, **checkpoint.unless_default(1, **settings)}, {}
         )
@@ -272,3 +273,12 @@ def test_a_later_option_stops_an_old_checkpoint_only_if_it_is_not_at_its_default
     start(path.with_name("new"), later=2)
     with pytest.raises(ValueError, match="differs in its later"):
         start(path.with_name("new"), later=1)
+
+
+def test_a_second_run_on_a_checkpoint_is_refused_while_the_first_lasts(path, never_called):
+    def model(rows):
+        with pytest.raises(ValueError, match="in use"):
+            audit(path, never_called)
+        return first_column(rows)
+
+    assert audit(path, model).instances == audit(path).instances

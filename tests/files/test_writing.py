@@ -1,6 +1,8 @@
 import csv
 import errno
 import os
+import subprocess
+import sys
 
 import pandas as pd
 import pytest
@@ -57,18 +59,38 @@ def test_text_in_csv_cannot_become_a_formula(tmp_path, dtype):
     assert rows == [["'=name", "value"], *(["'" + t, "-1.5"] for t in texts), ["a\r=1", "-1.5"]]
 
 
+def write(path, command, name):
+    with prepare_folder(path, command, [name]) as folder:
+        (folder / name).write_text("1")
+
+
+def test_a_folder_in_use_is_refused_until_its_run_is_killed(tmp_path):
+    script = (
+        "import sys; from fast_mmd._cli.folder import prepare_folder\n"
+        "with prepare_folder(sys.argv[1], 'audit', []): print(flush=True); sys.stdin.read()"
+    )
+    command = [sys.executable, "-c", script, tmp_path]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as other:
+        other.stdout.readline()
+        with pytest.raises(ValueError, match=r"--out .* in use"):
+            write(tmp_path, "audit", "results.csv")
+        other.kill()
+    write(tmp_path, "audit", "results.csv")
+    assert (tmp_path / "results.csv").exists()
+
+
 def test_a_command_may_rerun_in_its_folder_beside_the_users_files(tmp_path):
     (tmp_path / "notes.txt").write_text("mine")
-    (prepare_folder(tmp_path, "audit", ["results.csv"]) / "results.csv").write_text("1")
-    assert prepare_folder(tmp_path, "audit", ["results.csv"]) == tmp_path
+    write(tmp_path, "audit", "results.csv")
+    write(tmp_path, "audit", "results.csv")
     assert (tmp_path / "notes.txt").read_text() == "mine"
 
 
 def test_a_file_of_the_user_or_of_another_command_is_not_claimed(tmp_path):
     (tmp_path / "report.html").write_text("mine")
-    (prepare_folder(tmp_path, "reproduce iris", ["results.csv"]) / "results.csv").write_text("1")
+    write(tmp_path, "reproduce iris", "results.csv")
     for name in ("report.html", "results.csv"):
         with pytest.raises(ValueError, match=f"{name}.*--out"):
-            prepare_folder(tmp_path, "audit", [name])
+            write(tmp_path, "audit", name)
     with pytest.raises(ValueError, match="--out must be a folder"):
-        prepare_folder(tmp_path / "report.html", "audit", [])
+        write(tmp_path / "report.html", "audit", "results.csv")

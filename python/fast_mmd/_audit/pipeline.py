@@ -22,7 +22,7 @@ from fast_mmd._explainers.lime.tabular import TabularLime
 from fast_mmd._explainers.local import LocalAdapter
 from fast_mmd._report import AuditReport
 from fast_mmd._report.records import AuditRecord, Key, Note, Outcome, Settings
-from fast_mmd._tasks.checkpoint import Checkpoint
+from fast_mmd._tasks.checkpoint import Checkpoint, open_checkpoint
 from fast_mmd._tasks.runner import run_tasks
 
 _PACKAGES = ("fast-mmd", "lime", "numpy", "pandas", "scikit-learn", "scipy")
@@ -35,15 +35,14 @@ _OWN_DATA = (
 
 def run_audit(request: Request, read: Callable[[Request, int], Inputs]) -> AuditReport:
     """Run the audit whose inputs `read` takes from the request, given the seed."""
-    checkpoint = Checkpoint(request.checkpoint, request.random_state)
-    inputs = read(request, checkpoint.seed)
-    plan, instances = make_plan(request, inputs, checkpoint)
-    notes = list(_judged_on_own_data(plan, len(instances.keys)))
-    for note in notes:
-        warnings.warn(f"explainer {note.explainer!r}: {note.text}", stacklevel=3)
-    notes += _misled_by_fractions(request, plan, len(instances.keys))
-
-    outcomes = _audit_instances(request, plan, instances, checkpoint)
+    with open_checkpoint(request.checkpoint, request.random_state) as checkpoint:
+        inputs = read(request, checkpoint.seed)
+        plan, instances = make_plan(request, inputs, checkpoint)
+        notes = list(_judged_on_own_data(plan, len(instances.keys)))
+        for note in notes:
+            warnings.warn(f"explainer {note.explainer!r}: {note.text}", stacklevel=3)
+        notes += _misled_by_fractions(request, plan, len(instances.keys))
+        outcomes = _audit_instances(request, plan, instances, checkpoint)
     for name, own in outcomes.items():
         texts = Counter(text for outcome in own for text in outcome.notes)
         notes += [Note(name, text, count) for text, count in texts.items()]

@@ -5,7 +5,7 @@ from __future__ import annotations
 import argparse
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from itertools import count
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -80,12 +80,14 @@ def add_parser(subparsers: options.Subparsers) -> None:
 
 def _run(args: argparse.Namespace) -> None:
     _check_options(args)
-    folder = args.out and prepare_folder(args.out, "audit", _FILES)  # Refuse before any work.
-    from fast_mmd._cli.subject import prepare_subject
+    with ExitStack() as stack:
+        # A folder that is named is taken before any work, so that a refusal comes at once.
+        folder = args.out and stack.enter_context(prepare_folder(args.out, "audit", _FILES))
+        from fast_mmd._cli.subject import prepare_subject
 
-    with options.workers(args) as n_jobs:
+        n_jobs = stack.enter_context(options.workers(args))
         subject = prepare_subject(args)
-        folder = folder or prepare_folder(_new_folder(), "audit", _FILES)
+        folder = folder or stack.enter_context(prepare_folder(_new_folder(), "audit", _FILES))
         with _resumable(folder, named=args.out is not None):
             with _in_terms_of_options():
                 report = _audit(subject, args, n_jobs, folder / _CHECKPOINT)

@@ -33,8 +33,7 @@ def main(argv: Sequence[str] | None = None) -> int:
             args = parser.parse_args(argv)
             if args.command is None:
                 parser.print_help()
-            else:
-                args.run(args)
+            code = 0 if args.command is None else args.run(args) or 0
             sys.stdout.flush()
         except BrokenPipeError:
             # Python flushes again on exit, and would report the same error then.
@@ -46,7 +45,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         except (ValueError, TypeError, OSError, ImportError, MemoryError) as error:
             tell(with_notes(f"fast-mmd: error: {_describe(error)}", error))
             return _BAD_INPUT
-    return 0
+    return code
 
 
 def _parser() -> argparse.ArgumentParser:

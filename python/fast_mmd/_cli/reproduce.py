@@ -187,12 +187,14 @@ def _remedies(args: argparse.Namespace) -> None:
 
 @contextmanager
 def _running(args: argparse.Namespace, files: tuple[str, ...], *inputs: Path) -> Iterator[Run]:
-    """Claim the folder and connect to the workers, and afterward say where the results are."""
+    """Take the folder and connect to the workers, and afterward say where the results are."""
     from fast_mmd._experiments.run import CHECKPOINT, Run
 
-    with options.workers(args) as n_jobs:
-        out = args.out or _default_folder(args, inputs)
-        prepare_folder(out, f"reproduce {args.experiment}", files)
+    out = args.out or _default_folder(args, inputs)
+    with (
+        prepare_folder(out, f"reproduce {args.experiment}", files),
+        options.workers(args) as n_jobs,
+    ):
         try:
             yield Run(out, args.n, args.limit, args.seed, n_jobs)
         except KeyboardInterrupt as interrupt:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import numbers
+import re
 import warnings
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, replace
@@ -20,6 +21,8 @@ _NUMERIC_CONTENT = {"floating", "integer", "mixed-integer-float", "decimal"}
 _TIME_CONTENT = {"date", "datetime", "datetime64", "period", "time", "timedelta", "timedelta64"}
 _EXACT_INTEGERS = 2**53  # From here on, a float stands for several integers.
 _MISSING = "missing", None  # Stands for None, NaN, NA and NaT alike, which do not compare equal.
+_KEY_NAME = re.compile(r"(?i:(?:^|[\W_])(?:id|uuid|key|index|no|nr|number)$|^id[\W_])|[a-z]I[dD]$")
+_MIN_IDENTIFIED_ROWS = 10
 
 
 def is_missing(value: Any) -> bool:
@@ -30,6 +33,23 @@ def is_missing(value: Any) -> bool:
 def is_number(value: Any) -> bool:
     """Return whether `value` is a real number or a boolean."""
     return isinstance(value, (numbers.Real, np.bool_))
+
+
+def looks_like_identifier(name: Hashable, cells: pd.Series) -> bool:
+    """Tell whether a column only names its rows.
+
+    That is text of which nearly every row has its own, or distinct integers that are in order,
+    packed closely, or named as a key.
+    """
+    values = cells.dropna().infer_objects()
+    if len(values) < _MIN_IDENTIFIED_ROWS or pd.api.types.infer_dtype(values) in _TIME_CONTENT:
+        return False
+    if values.dtype.kind not in "iuf":
+        return values.nunique() >= max(_MIN_IDENTIFIED_ROWS, 0.8 * len(values))
+    if (values % 1 != 0).any() or not values.is_unique:
+        return False
+    is_packed = float(values.max()) - float(values.min()) < 1.2 * len(values)
+    return bool(_KEY_NAME.search(str(name)) or values.is_monotonic_increasing or is_packed)
 
 
 def category_name(value: Any) -> str:

@@ -11,7 +11,8 @@ import json
 import os
 import warnings
 import zlib
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 from importlib.metadata import version
 from pathlib import Path
@@ -19,7 +20,7 @@ from typing import Any
 
 import numpy as np
 
-from fast_mmd._atomic import PathLike, write_text
+from fast_mmd._atomic import PathLike, exclusive, write_text
 from fast_mmd._domains import Matrix
 from fast_mmd._options import RandomState, draw_seed
 from fast_mmd._report.records import Count, Finite, from_plain, to_plain
@@ -53,12 +54,8 @@ class Checkpoint:
     Call `start` before the file is read or added to.
     """
 
-    def __init__(self, path: PathLike | None, random_state: RandomState) -> None:
-        if not (path is None or isinstance(path, (str, os.PathLike))):
-            raise TypeError(f"checkpoint must be the path of a file, not {path!r}")
-        self._path = None if path is None else Path(path).expanduser().absolute()
-        if self._path is not None and (self._path.is_dir() or str(path).endswith(("/", os.sep))):
-            self._path /= _NAME_IN_FOLDER
+    def __init__(self, path: Path | None, random_state: RandomState) -> None:
+        self._path = path
         self._header, self._header_line = _read_header(self._path)
         resumed = self._header if random_state is None else None
         self.seed = draw_seed(random_state) if resumed is None else resumed.seed
@@ -83,7 +80,6 @@ class Checkpoint:
             prints = {name: fingerprint(value) for name, value in settings.items()}
             self._header = Header(FORMAT, VERSION, release, self.seed, prints, probes)
             self._header_line = _dumps(to_plain(self._header))
-            self._path.parent.mkdir(parents=True, exist_ok=True)
             write_text(self._header_line + "\n", self._path)
             return
         self.check(settings)
@@ -141,6 +137,23 @@ class Checkpoint:
                 f"checkpoint {self._path} is from a run that differs in its "
                 f"{', '.join(changed)}. {_WAY_OUT}"
             )
+
+
+@contextmanager
+def open_checkpoint(path: PathLike | None, random_state: RandomState) -> Iterator[Checkpoint]:
+    """Yield the checkpoint that the user's `path` names, which no other run may use meanwhile."""
+    if path is None:
+        yield Checkpoint(None, random_state)
+        return
+    if not isinstance(path, (str, os.PathLike)):
+        raise TypeError(f"checkpoint must be the path of a file, not {path!r}")
+    file = Path(path).expanduser().resolve()
+    if file.is_dir() or str(path).endswith(("/", os.sep)):
+        file /= _NAME_IN_FOLDER
+    _read_header(file)  # Refuses a foreign file before a lock is put beside it.
+    file.parent.mkdir(parents=True, exist_ok=True)
+    with exclusive(file, f"checkpoint {file}"):
+        yield Checkpoint(file, random_state)
 
 
 def unless_default(default: object, **settings: object) -> dict[str, object]:
