@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
-from sklearn.neighbors import BallTree, NearestNeighbors
+from sklearn.neighbors import VALID_METRICS, BallTree, NearestNeighbors
 
 _MAX_DEFAULT_NEIGHBORS = 100
 _SPARE_NEIGHBORS = 8
@@ -19,17 +19,12 @@ def default_n_neighbors(n_rows: int) -> int:
 
 
 def check_metric(metric: Any) -> None:
-    """Refuse a metric that scikit-learn cannot search with."""
-    try:
-        points = np.arange(1.0, 10).reshape(3, 3) ** 2
-        if metric == "precomputed":
-            raise ValueError("distances are always computed from the embedding")
-        NeighborSearch(points, metric).nearest(points[:1], 2)
-    except (TypeError, ValueError) as error:
+    """Refuse a metric that scikit-learn does not know."""
+    if not callable(metric) and (metric not in VALID_METRICS["brute"] or metric == "precomputed"):
         raise ValueError(
             "metric must be a function or a name that scikit-learn's NearestNeighbors accepts, "
             f"such as 'euclidean', 'cosine' or 'manhattan', not {metric!r}"
-        ) from error
+        )
 
 
 class NeighborSearch:
@@ -43,8 +38,18 @@ class NeighborSearch:
             # for rows far from the origin, such as timestamps.
             self._query = BallTree(points, leaf_size=self._n_points).query
         else:
-            index = NearestNeighbors(algorithm="brute", metric=metric, n_jobs=1)
-            self._query = index.fit(points).kneighbors
+            try:
+                parameters = _fitted_parameters(points, metric) if self._dense else None
+                index = NearestNeighbors(
+                    algorithm="brute", metric=metric, metric_params=parameters, n_jobs=1
+                )
+                self._query = index.fit(points).kneighbors
+                self._query(points[:1], 1)
+            except (TypeError, ValueError) as error:
+                raise ValueError(
+                    f"metric {metric!r} does not work on this embedding ({error}): "
+                    "choose another, or pass an embed that suits it"
+                ) from error
 
     def nearest(self, point: Any, n: int) -> np.ndarray:
         """Return the positions of the `n` rows nearest to the one-row `point`, nearest first.
@@ -61,3 +66,13 @@ class NeighborSearch:
             if n_fetched == self._n_points or distances[-1] > distances[n - 1]:
                 return positions[np.lexsort((positions, distances))[:n]]
             n_fetched *= 8
+
+
+def _fitted_parameters(points: np.ndarray, metric: Any) -> dict[str, np.ndarray] | None:
+    """Return the statistics of the data that two of scikit-learn's metrics must be given."""
+    if metric == "seuclidean":
+        variances = points.var(axis=0)
+        return {"V": np.where(variances > 0, variances, 1)}
+    if metric == "mahalanobis":
+        return {"VI": np.linalg.pinv(np.atleast_2d(np.cov(points.T)), hermitian=True)}
+    return None

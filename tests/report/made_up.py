@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from fast_mmd._report import AuditReport
+from fast_mmd._report.plain import Key
 from fast_mmd._report.records import (
     AuditRecord,
     ColumnShift,
@@ -10,7 +11,6 @@ from fast_mmd._report.records import (
     ImpossiblePairs,
     ImpossibleValues,
     InstanceRecord,
-    Key,
     Measures,
     Points,
     Projection,

@@ -3,7 +3,8 @@ import re
 
 import pytest
 
-from fast_mmd._report.records import Key, MissingNumbers, Note
+from fast_mmd._report.plain import Key
+from fast_mmd._report.records import MissingNumbers, Note
 from fast_mmd._wording import number, percent
 from report.made_up import causes, instance, report, skipped, words
 

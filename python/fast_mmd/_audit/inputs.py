@@ -2,18 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
-from dataclasses import KW_ONLY, dataclass
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, field
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from fast_mmd._atomic import PathLike
 from fast_mmd._domains import Batch, Domain, Embed, ImageDomain, TabularDomain, TextDomain
+from fast_mmd._domains.estimators import own_columns
 from fast_mmd._domains.forms import Form, as_frame
 from fast_mmd._domains.schema import Categorical, find_columns
 from fast_mmd._domains.text import has_words
-from fast_mmd._explainers.adapt import categorical_columns, name_explainers
+from fast_mmd._explainers.adapt import declared_by, name_explainers, width_of
+from fast_mmd._explainers.shap import DefaultShap
 from fast_mmd._neighbors import check_metric, default_n_neighbors
 from fast_mmd._options import RandomState, check_count, check_permutations, check_positive
 from fast_mmd._progress import Progress, check_progress
@@ -26,7 +28,8 @@ Sizes: TypeAlias = int | Iterable[int] | None
 class Request:
     """The arguments of an audit, as `audit_tabular` documents them.
 
-    Only the command line gives a `model_description`, which replaces the model's own.
+    Only the command line gives a `model_description`, which replaces the model's own, and
+    `default_shap`, the kinds of SHAP that the audit is to build on the reference.
     """
 
     model: Any
@@ -36,6 +39,8 @@ class Request:
     explainer: Any = None
     n_neighbors: Sizes = None
     categorical: Categorical = None
+    ignore: Categorical = None
+    top_k: int = 3
     label: Any = None
     embed: Embed = None
     metric: Any = "euclidean"
@@ -47,37 +52,56 @@ class Request:
     progress: Progress = "auto"
     checkpoint: PathLike | None = None
     model_description: str | None = None
+    default_shap: Sequence[str] = ()
 
     def __post_init__(self) -> None:
         if check_positive("alpha", self.alpha) >= 1:
             raise ValueError(f"alpha must lie between 0 and 1, such as 0.05, not {self.alpha!r}")
+        check_count("top_k", self.top_k)
         check_permutations(self.n_permutations)
         check_jobs(self.n_jobs)
         check_progress(self.progress)
         check_metric(self.metric)
+
+    @property
+    def is_command(self) -> bool:
+        """Whether advice is to name the command's flags, rather than arguments."""
+        return self.model_description is not None
 
 
 @dataclass(frozen=True, eq=False)
 class Inputs:
     """The reference's `rows` in their `domain`, and the named `explainers` to judge by them.
 
-    `sizes` are the neighborhood sizes. A comparison sets `building` rows aside for its explainers.
+    `sizes` are the neighborhood sizes. `unused` are the columns that were left out because the
+    model was not fitted on them.
+
+    A comparison keeps only the reference's rows at `positions`, and sets the `building` rows aside
+    for its explainers. `recipes` has the code that builds each, and `extras` names those that a
+    checkpoint need not have.
     """
 
     domain: Domain
     rows: Batch
     explainers: dict[str, Any]
     sizes: tuple[int, ...]
+    unused: Sequence[Hashable] = ()
+    positions: np.ndarray | None = None
     building: Batch = None
+    recipes: dict[str, str] = field(default_factory=dict)
+    extras: Sequence[str] = ()
 
 
 def read_table(request: Request, _seed: int) -> Inputs:
     """Return the inputs of `audit_tabular`."""
     explainers = name_explainers(request.explainer, "tabular")
-    domain, rows = fit_table(request, explainers)
+    domain, rows, unused = fit_table(request, explainers)
     if len(rows) == 1:
         raise ValueError("reference is a single row: if it is a column, give it the shape (n, 1)")
-    return Inputs(domain, rows, explainers, neighborhood_sizes(request.n_neighbors, len(rows)))
+    sizes = neighborhood_sizes(request.n_neighbors, len(rows))
+    if request.default_shap:
+        explainers = {k: DefaultShap(domain, rows, request.model, k) for k in request.default_shap}
+    return Inputs(domain, rows, explainers, sizes, unused)
 
 
 def read_text(request: Request, _seed: int) -> Inputs:
@@ -101,13 +125,23 @@ def read_images(request: Request, _seed: int) -> Inputs:
     return Inputs(domain, rows, explainers, neighborhood_sizes(request.n_neighbors, len(rows)))
 
 
-def fit_table(request: Request, explainers: Mapping[str, Any]) -> tuple[TabularDomain, Batch]:
-    """Convert the reference, with the categories that the user or an explainer declared."""
-    frame = as_frame(request.reference, "reference")
+def fit_table(
+    request: Request, explainers: Mapping[str, Any]
+) -> tuple[TabularDomain, Batch, list[Hashable]]:
+    """Convert the reference as the user and their explainers declared its columns.
+
+    Also return the columns that are ignored only because the model was not fitted on them.
+    """
+    frame, form = as_frame(request.reference, "reference"), Form.of(request.reference)
     names: list[Any] = list(frame.columns)
-    declared = [names[j] for j in find_columns(request.categorical, names)]
-    declared += categorical_columns(explainers.values(), names)
-    return TabularDomain.fit(frame, "reference", declared, Form.of(request.reference))
+    ignored = [names[j] for j in find_columns(request.ignore, names, "ignore")]
+    own = own_columns(request.model, names) if form.has_names else None
+    unused = [] if own is None else [name for name in names if name not in {*own, *ignored}]
+    if any(width_of(explainer) == len(names) - len(ignored) for explainer in explainers.values()):
+        unused = []  # The user's explainer samples them, and is audited as it is.
+    categorical, ignored = declared_by(explainers.values(), names, ignored + unused)
+    categorical += [names[j] for j in find_columns(request.categorical, names)]
+    return *TabularDomain.fit(frame, "reference", categorical, form, ignored), unused
 
 
 def neighborhood_sizes(n_neighbors: Sizes, n_rows: int, rows: str = "reference") -> tuple[int, ...]:

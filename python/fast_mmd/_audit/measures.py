@@ -9,13 +9,24 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from fast_mmd._audit.neighborhood import Neighborhood
+from fast_mmd._audit.scores import Score
 from fast_mmd._domains import Matrix
+from fast_mmd._explainers.base import NO_SAMPLES, NO_SURROGATE
 from fast_mmd._report.records import Measures
 from fast_mmd._two_sample import median_bandwidth, mmd2, mmd_test
 
 #: A number, or the reason why there is none.
 Figure: TypeAlias = float | str
 
+_SHIFTS = (
+    "data_shift",
+    "data_shift_pvalue",
+    "label_shift",
+    "label_shift_pvalue",
+    "shift_ratio",
+    "weighted_shift_ratio",
+    "distance_ratio",
+)
 _MAX_RANDOM_ROWS = 500
 _MIN_BANDWIDTH_SHARE = 0.1
 _MMD_ACCURACY = 1e-12
@@ -45,50 +56,47 @@ def measure(
     random_rows: RandomRows,
     *,
     impossible_share: Figure,
+    scores: dict[str, Score],
     n_permutations: int,
     seed: int,
     n_threads: int | None,
 ) -> Measures:
     """Compare the first `n` samples after row 0 with the `n` nearest neighbors."""
-    instance, samples, neighbors = (
-        neighborhood.samples[:1],
-        neighborhood.samples[1 : n + 1],
-        neighborhood.neighbors[:n],
-    )
-    explanation = neighborhood.explanation
-    test: dict[str, Any] = {
-        "n_permutations": n_permutations,
-        "random_state": np.random.default_rng([seed, n]),
-        "n_threads": n_threads,
-        "progress": False,
-    }
-    data = mmd_test(samples.embedding, neighbors.embedding, **test)
-    label = mmd_test(samples.predictions, neighbors.predictions, **test)
-    ratio, weighted_ratio = _shift_ratios(
-        samples.embedding,
-        explanation.weights[1 : n + 1],
-        neighbors.embedding,
-        random_rows,
-        n_threads,
-    )
+    instance, samples = neighborhood.samples[:1], neighborhood.samples[1 : n + 1]
+    neighbors, explanation = neighborhood.neighbors[:n], neighborhood.explanation
     figures: dict[str, Figure | None] = {
-        "data_shift": data.statistic,
-        "data_shift_pvalue": data.pvalue,
-        "label_shift": label.statistic,
-        "label_shift_pvalue": label.pvalue,
-        "shift_ratio": ratio,
-        "weighted_shift_ratio": weighted_ratio,
-        "distance_ratio": _distance_ratio(
-            instance.embedding, samples.embedding, neighbors.embedding
-        ),
-        "effective_samples": explanation.effective_samples,
-        "score": explanation.score,
-        "rmse_samples": samples.rmse,
         "rmse_real": explanation.unpredictable or neighbors.rmse,
         "rmse_constant": neighbors.rmse_of(instance.predictions[0]),
         "impossible_share": impossible_share,
     }
-    defined, undefined = {}, {}
+    if explanation.fitted is None:
+        figures |= dict.fromkeys(["effective_samples", "score", "rmse_samples"], NO_SURROGATE)
+    else:
+        figures["effective_samples"] = explanation.effective_samples
+        figures |= {"score": explanation.score, "rmse_samples": samples.rmse}
+
+    if len(samples) < 2:
+        figures |= dict.fromkeys(_SHIFTS, NO_SAMPLES)
+    else:
+        test: dict[str, Any] = {
+            "n_permutations": n_permutations,
+            "random_state": np.random.default_rng([seed, n]),
+            "n_threads": n_threads,
+            "progress": False,
+        }
+        data = mmd_test(samples.embedding, neighbors.embedding, **test)
+        label = mmd_test(samples.predictions, neighbors.predictions, **test)
+        weights = explanation.weights[1 : n + 1]
+        shifts = (
+            *(data.statistic, data.pvalue, label.statistic, label.pvalue),
+            *_shift_ratios(samples.embedding, weights, neighbors.embedding, random_rows, n_threads),
+            _distance_ratio(instance.embedding, samples.embedding, neighbors.embedding),
+        )
+        figures |= dict(zip(_SHIFTS, shifts, strict=True))
+
+    undefined = {name: score for name, score in scores.items() if isinstance(score, str)}
+    parts = {name: score for name, score in scores.items() if not isinstance(score, str)}
+    defined = {}
     for name, figure in figures.items():
         if isinstance(figure, str):
             undefined[name] = figure
@@ -96,7 +104,7 @@ def measure(
             undefined[name] = "it did not come out as a finite number"
         else:
             defined[name] = float(figure)
-    return Measures(n, undefined=undefined, **defined)
+    return Measures(n, undefined=undefined, scores=parts, **defined)
 
 
 def _shift_ratios(

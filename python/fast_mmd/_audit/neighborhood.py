@@ -21,6 +21,7 @@ class Reference:
     """The real `rows`, with each one's embedding, model outputs and digest.
 
     `rows` is None for images: no surrogate predicts them, and they would be costly to send.
+    `held` are the cells of a table's ignored columns.
     """
 
     rows: Batch
@@ -28,6 +29,7 @@ class Reference:
     outputs: np.ndarray
     digests: np.ndarray
     metric: Any = "euclidean"
+    held: Batch = None
 
     @classmethod
     def evaluate(
@@ -36,15 +38,17 @@ class Reference:
         """Run `model` and its embedding once on `rows`, a batch at a time."""
         outputs, embeddings, digests = [], [], []
         with ProgressBar(progress, len(rows), "Reference") as bar:
-            for batch in model.domain.batches(rows):
-                output, embedding = model.evaluate(batch, len(batch))
+            for own_model, batch in model.batches(rows):
+                output, embedding = own_model.evaluate(batch, len(batch))
                 outputs.append(output)
                 embeddings.append(embedding)
                 digests.append(model.domain.digests(batch))
                 bar.advance(len(batch))
         _check_widths(embeddings)
         kept = None if model.domain.kind == "image" else rows
-        reference = cls(kept, stack(embeddings), stack(outputs), np.concatenate(digests), metric)
+        reference = cls(
+            kept, stack(embeddings), stack(outputs), np.concatenate(digests), metric, model.held
+        )
         finite = np.isfinite(reference.outputs).all(axis=1)
         if not finite.all():
             raise ValueError(
@@ -60,6 +64,13 @@ class Reference:
 
     def __len__(self) -> int:
         return len(self.outputs)
+
+    @cached_property
+    def spreads(self) -> np.ndarray:
+        """The standard deviation of each of the model's outputs, or 1 if it is constant."""
+        largest = np.abs(self.outputs).max(axis=0).clip(np.finfo(float).tiny)
+        spreads = (self.outputs / largest).std(axis=0)
+        return np.where(spreads > 1e-12, spreads * largest, 1.0)
 
     def neighbors(self, point: Matrix, n: int, digest: np.uint64 | None = None) -> np.ndarray:
         """Return the positions of the `n` rows nearest to the one-row `point`, nearest first.
@@ -117,7 +128,7 @@ class Neighborhood:
     """An explainer's first `samples`, row 0 included, and the `neighbors`, nearest first.
 
     `positions` are the neighbors' places in the reference. `recorder` has the label, and the
-    samples themselves as far as they were kept.
+    samples themselves as far as they were kept. `digest` is the instance's.
     """
 
     explanation: Explanation
@@ -125,6 +136,7 @@ class Neighborhood:
     samples: Rows
     neighbors: Rows
     positions: np.ndarray
+    digest: np.uint64
 
     @classmethod
     def explore(
@@ -145,7 +157,8 @@ class Neighborhood:
         recorder = Recorder(model, n_embedded=1 + n_samples, n_kept=n_kept)
         explanation = explainer.explain(recorder, instance, seed)
         head = slice(1 + n_samples)
-        samples = Rows(recorder.embedding, recorder.predictions[head], explanation.fitted[head])
+        fitted = None if explanation.fitted is None else explanation.fitted[head]
+        samples = Rows(recorder.embedding, recorder.predictions[head], fitted)
 
         (digest,) = domain.digests(instance)
         positions = reference.neighbors(samples.embedding[:1], n_neighbors, digest)
@@ -155,4 +168,4 @@ class Neighborhood:
             reference.outputs[positions, recorder.column],
             None if predict is None else predict(domain.take(reference.rows, positions)),
         )
-        return cls(explanation, recorder, samples, neighbors, positions)
+        return cls(explanation, recorder, samples, neighbors, positions, digest)

@@ -2,35 +2,32 @@
 
 from __future__ import annotations
 
+import datetime
 import platform
 import re
 import warnings
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from functools import cache
 from importlib.metadata import version
 
 import numpy as np
 
+from fast_mmd._audit.cautions import find_cautions
 from fast_mmd._audit.inputs import Inputs, Request
 from fast_mmd._audit.instance import Instance, audit_instance
 from fast_mmd._audit.plan import Instances, Plan, make_plan
-from fast_mmd._audit.tabular.hidden_codes import hidden_codes
-from fast_mmd._domains import all_digests
+from fast_mmd._domains.estimators import describe, short_name
 from fast_mmd._explainers.base import CONCENTRATED_WEIGHTS
-from fast_mmd._explainers.lime.tabular import TabularLime
-from fast_mmd._explainers.local import LocalAdapter
 from fast_mmd._report import AuditReport
-from fast_mmd._report.records import AuditRecord, Key, Note, Outcome, Settings
+from fast_mmd._report.plain import Key
+from fast_mmd._report.records import AuditRecord, InstanceRecord, Note, Origin, Outcome, Settings
 from fast_mmd._tasks.checkpoint import Checkpoint, open_checkpoint
+from fast_mmd._tasks.fingerprint import fingerprint
 from fast_mmd._tasks.runner import run_tasks
 
 _PACKAGES = ("fast-mmd", "lime", "numpy", "pandas", "scikit-learn", "scipy")
-_OWN_DATA = (
-    "The LocalExplainer's data is also the reference, and a sampler that is judged against the "
-    "rows it was built from passes trivially. Use other rows as the reference, or "
-    "compare_explainers."
-)
+_NOT_IN_CHECKPOINT = "the checkpoint's run did not compare all of today's explainers"
 
 
 def run_audit(request: Request, read: Callable[[Request, int], Inputs]) -> AuditReport:
@@ -38,10 +35,11 @@ def run_audit(request: Request, read: Callable[[Request, int], Inputs]) -> Audit
     with open_checkpoint(request.checkpoint, request.random_state) as checkpoint:
         inputs = read(request, checkpoint.seed)
         plan, instances = make_plan(request, inputs, checkpoint)
-        notes = list(_judged_on_own_data(plan, len(instances.keys)))
-        for note in notes:
-            warnings.warn(f"explainer {note.explainer!r}: {note.text}", stacklevel=3)
-        notes += _misled_by_fractions(request, plan, len(instances.keys))
+        notes = []
+        for text, name, is_urgent in find_cautions(request, inputs, plan, instances):
+            notes.append(Note(name, text, len(instances.keys)))
+            if is_urgent:
+                warnings.warn(f"explainer {name!r}: {text}" if name else text, stacklevel=3)
         outcomes = _audit_instances(request, plan, instances, checkpoint)
     for name, own in outcomes.items():
         texts = Counter(text for outcome in own for text in outcome.notes)
@@ -50,11 +48,12 @@ def run_audit(request: Request, read: Callable[[Request, int], Inputs]) -> Audit
         kind=inputs.domain.kind,
         task=plan.model.task(plan.reference.outputs.shape[1]),
         n_reference=len(plan.reference),
-        settings=_settings(request, plan, checkpoint.seed),
-        versions=dict(_versions()),
+        settings=_settings(request, inputs, plan, checkpoint.seed),
+        versions=_versions({explainer.family for explainer in plan.explainers.values()}),
         instances=tuple(outcome.record for own in outcomes.values() for outcome in own),
         n_building=None if inputs.building is None else len(inputs.building),
         notes=tuple(notes),
+        origin=_origin(request, plan, instances),
         **({} if plan.table is None else plan.table.summarize(outcomes, instances.rows)),
     )
     report = AuditReport(record)
@@ -71,7 +70,8 @@ def _audit_instances(
 
     def instance_at(position: int) -> Instance:
         batch = plan.model.domain.take(instances.rows, [position])
-        return Instance(position, instances.keys[position], batch)
+        held = None if instances.held is None else instances.held.iloc[[position]]
+        return Instance(position, instances.keys[position], batch, held)
 
     outcomes = run_tasks(
         audit_instance,
@@ -83,31 +83,22 @@ def _audit_instances(
         n_jobs=request.n_jobs,
         progress=request.progress,
     )
-    return dict(zip(plan.explainers, zip(*outcomes, strict=True), strict=True))
+
+    def outcome_of(name: str, position: int) -> Outcome:
+        for outcome in outcomes[position]:
+            if outcome.record.explainer == name:
+                return outcome
+        key = instances.keys[position]
+        return Outcome(InstanceRecord(name, position, key, Key(None), _NOT_IN_CHECKPOINT))
+
+    positions = range(len(outcomes))
+    return {name: tuple(outcome_of(name, i) for i in positions) for name in plan.explainers}
 
 
-def _judged_on_own_data(plan: Plan, n_instances: int) -> Iterator[Note]:
-    """Yield a note for each `LocalExplainer` that was built on the reference's rows."""
-    for name, explainer in plan.explainers.items():
-        if isinstance(explainer, LocalAdapter) and _overlap(
-            all_digests(plan.model.domain, explainer.remedy.rows), plan.reference.digests
-        ):
-            yield Note(name, _OWN_DATA, n_instances)
-
-
-def _misled_by_fractions(request: Request, plan: Plan, n_instances: int) -> Iterator[Note]:
-    """Yield a note for each of lime's explainers, if the model reads some numbers as codes."""
-    limes = [name for name, each in plan.explainers.items() if isinstance(each, TabularLime)]
-    if limes and plan.table is not None:
-        command = request.model_description is not None
-        if text := hidden_codes(plan.model, plan.reference, plan.table, command):
-            yield from (Note(name, text, n_instances) for name in limes)
-
-
-def _settings(request: Request, plan: Plan, seed: int) -> Settings:
+def _settings(request: Request, inputs: Inputs, plan: Plan, seed: int) -> Settings:
     model, n_outputs = plan.model, plan.reference.outputs.shape[1]
     return Settings(
-        model=request.model_description or model.description,
+        model=request.model_description or describe(request.model),
         explainers={name: explainer.description for name, explainer in plan.explainers.items()},
         n_neighbors=plan.sizes,
         label=Key.of(None if model.column is None else model.label_of(model.column, n_outputs)),
@@ -122,22 +113,29 @@ def _settings(request: Request, plan: Plan, seed: int) -> Settings:
         alpha=float(request.alpha),
         n_permutations=plan.n_permutations,
         seed=seed,
-        command=request.model_description is not None,
+        command=request.is_command,
+        top_k=plan.top_k,
+        ignore=() if plan.table is None else tuple(map(Key.of, plan.table.domain.schema.ignored)),
+        families={name: explainer.family for name, explainer in plan.explainers.items()},
+        recipes=inputs.recipes,
     )
 
 
-@cache
-def _versions() -> dict[str, str]:
-    return {"python": platform.python_version()} | {name: version(name) for name in _PACKAGES}
+def _origin(request: Request, plan: Plan, instances: Instances) -> Origin:
+    reference = plan.reference
+    # Rounding keeps the fingerprint the same where threads or processors change the last digits.
+    outputs = np.round(reference.outputs / reference.spreads, 3) + 0.0
+    return Origin(
+        model=request.model_description or short_name(request.model),
+        date=datetime.date.today().isoformat(),
+        data=fingerprint([reference.digests, instances.digests])[:12],
+        outputs=fingerprint(outputs.view(np.uint64))[:12],
+    )
 
 
-def _overlap(first: np.ndarray, second: np.ndarray) -> bool:
-    """Return whether two sets of digests are largely the same rows."""
-    if np.array_equal(np.sort(first), np.sort(second)):
-        return True
-    # Rows that repeat within one table turn up in any other, so only the rest are evidence.
-    unrepeated = []
-    for digests in first, second:
-        distinct, counts = np.unique(digests, return_counts=True)
-        unrepeated.append(distinct[counts == 1])
-    return len(np.intersect1d(*unrepeated)) >= min(len(first), len(second)) / 2
+def _versions(families: set[str]) -> dict[str, str]:
+    packages = (*_PACKAGES, "shap") if "shap" in families else _PACKAGES
+    return {"python": platform.python_version()} | {name: _version(name) for name in packages}
+
+
+_version = cache(version)  # Each look-up reads the disk.

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -14,24 +15,32 @@ from fast_mmd._audit.neighborhood import Reference
 from fast_mmd._audit.projection import points_per_group
 from fast_mmd._audit.tabular import TableDiagnostics
 from fast_mmd._domains import Batch, Model, TabularDomain, all_digests, index_labels
+from fast_mmd._domains.estimators import Predictor
 from fast_mmd._explainers import adapt
 from fast_mmd._explainers.base import Explainer
-from fast_mmd._report.records import Key
+from fast_mmd._report.plain import Key
 from fast_mmd._tasks.blas import one_blas_thread
-from fast_mmd._tasks.checkpoint import Checkpoint
+from fast_mmd._tasks.checkpoint import Checkpoint, unless_default
+
+_MAX_RERUN_INSTANCES = 50
 
 
 @dataclass(frozen=True, eq=False)
 class Instances:
-    """The rows to explain, with their index labels."""
+    """The rows to explain, with their index labels, digests and ignored cells."""
 
     rows: Batch
     keys: list[Key]
+    digests: np.ndarray
+    held: Batch
 
 
 @dataclass(frozen=True, eq=False)
 class Plan:
-    """All that a worker needs, besides an instance. `table` is None for text and images."""
+    """All that a worker needs, besides an instance. `table` is None for text and images.
+
+    Where stability takes further runs of an explainer, every `rerun_step`-th instance gets them.
+    """
 
     model: Model
     explainers: dict[str, Explainer]
@@ -42,54 +51,78 @@ class Plan:
     sizes: tuple[int, ...]
     n_permutations: int
     n_points: int
+    top_k: int
+    rerun_step: int
 
 
 def make_plan(request: Request, inputs: Inputs, checkpoint: Checkpoint) -> tuple[Plan, Instances]:
     """Check the request, evaluate the reference, and start or take up the `checkpoint`."""
     domain, rows, sizes = inputs.domain, inputs.rows, inputs.sizes
     explain_kwargs, labels = adapt.read_explain_kwargs(request.explain_kwargs)
-    model = Model.wrap(
-        request.model, domain, label=request.label, labels=labels, embed=request.embed, rows=rows
-    )
+    predictor = Predictor.of(request.model)
     given = domain.collect(request.instances, "instances")
-    instances = Instances(given, list(map(Key.of, index_labels(domain, request.instances, given))))
+    keys = list(map(Key.of, index_labels(domain, request.instances, given)))
+    held = domain.held(request.instances, "instances")
+    instances = Instances(given, keys, all_digests(domain, given), held)
     explainers = {
-        name: adapt.adapt(explainer, explain_kwargs, domain, rows)
+        name: adapt.adapt(explainer, explain_kwargs, domain, rows, request.instances)
         for name, explainer in inputs.explainers.items()
     }
     adapt.check_all_used(explain_kwargs, explainers.values())
-    digests = all_digests(domain, given)
-    _check_supply(inputs, explainers, digests)
+    _check_supply(inputs, explainers, instances.digests)
+    model = Model.wrap(
+        predictor,
+        domain,
+        label=request.label,
+        labels=labels,
+        embed=request.embed,
+        rows=rows,
+        batch_size=max(explainer.batch_size or 0 for explainer in explainers.values()) or None,
+    )
 
+    ignored = domain.schema.ignored if isinstance(domain, TabularDomain) else ()
     identity = {
-        "instances": (digests, list(map(str, instances.keys))),
-        "explainer": [(name, explainer.identity) for name, explainer in explainers.items()],
+        "instances": (instances.digests, list(map(str, keys))),
+        "explainer": [(n, it.identity) for n, it in explainers.items() if n not in inputs.extras],
         "explain_kwargs": explain_kwargs,
         "n_neighbors": sizes,
         "categorical": [str(Key.of(name)) for name in domain.categorical],
-        "label": (model.column, model.classes),
+        # The first release knew no classes for a bound method, and its checkpoints must resume.
+        "label": (model.column, None if predictor.is_method else predictor.classes),
         "metric": request.metric,
         "n_permutations": request.n_permutations,
+        **unless_default(3, top_k=request.top_k),
+        **unless_default([], ignore=list(map(str, ignored))),
     }
     checkpoint.check(identity)
     with one_blas_thread():
         # An "auto" bar vanishes when it is done, which leaves the instances' as the only one.
         progress: Any = "auto" if request.progress else False
-        reference = Reference.evaluate(model, rows, metric=request.metric, progress=progress)
+        held = domain.held(request.reference, "reference")
+        if held is not None and inputs.positions is not None:
+            held = held.take(inputs.positions)
+        reference = Reference.evaluate(
+            model.holding(held), rows, metric=request.metric, progress=progress
+        )
     checkpoint.start(
         {**identity, "reference": reference.digests},
         {"model": reference.outputs, "embed": reference.embedding},
     )
+    table = None
+    if isinstance(domain, TabularDomain):
+        table = TableDiagnostics(domain, reference, inputs, explainers.values(), checkpoint.seed)
     plan = Plan(
         model,
         explainers,
         explain_kwargs,
         reference,
-        TableDiagnostics(domain, rows, sizes) if isinstance(domain, TabularDomain) else None,
+        table,
         RandomRows.draw(reference.embedding, np.random.default_rng(checkpoint.seed)),
         sizes,
         int(request.n_permutations),
         points_per_group(len(given) * len(explainers)),
+        int(request.top_k),
+        math.ceil(len(given) / _MAX_RERUN_INSTANCES),
     )
     return plan, instances
 
@@ -98,7 +131,7 @@ def _check_supply(inputs: Inputs, explainers: Mapping[str, Explainer], digests: 
     """Refuse an n that is more than an explainer draws, or than the reference has to spare."""
     n = max(inputs.sizes)
     for name, explainer in explainers.items():
-        if n > explainer.n_samples:
+        if explainer.n_samples is not None and n > explainer.n_samples:
             raise ValueError(
                 f"n_neighbors is {n:,}, but explainer {name!r} draws only {explainer.n_samples:,} "
                 "samples besides the instance: lower n_neighbors, or raise num_samples in "

@@ -41,8 +41,14 @@ class Domain(Protocol):
     def take(self, rows: Batch, positions: Positions) -> Batch:
         """Return the rows at `positions`, as a batch."""
 
-    def batches(self, rows: Batch) -> Iterator[Batch]:
-        """Yield all rows in order, in batches of bounded size."""
+    def batches(self, rows: Batch, size: int | None = None) -> Iterator[Batch]:
+        """Yield all rows in order, in batches of bounded size, and at most `size` if given."""
+
+    def held(self, data: Any, name: str) -> Batch:
+        """Return the cells of a table's ignored columns in `data`, or None if there are none."""
+
+    def describe(self, sent: Any) -> str:
+        """Say what a model was `sent`, and what about it often makes models fail."""
 
     def present(self, batch: Batch) -> Any:
         """Return a copy of `batch` in the form that the user's functions expect."""

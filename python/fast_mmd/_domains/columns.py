@@ -89,7 +89,7 @@ class Column:
         if content == "complex":
             raise TypeError(f"{where} holds complex numbers: split it into two real columns")
         if not categorical and content in _NUMERIC_CONTENT:
-            return cls(cells.name, np.dtype(float), None)
+            return cls(cells.name, cells.dtype, None)
         if not categorical and content.startswith("mixed"):
             _refuse_stray_text(cells, where)
         if not categorical and content in _TIME_CONTENT:

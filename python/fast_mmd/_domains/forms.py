@@ -50,13 +50,15 @@ class Form:
         if self.container == "pandas":
             return frame.copy()
         if self.container == "array":
-            cells = frame.to_numpy(float) if as_floats else as_objects(frame)
+            dtype = np.float32 if (frame.dtypes == np.float32).all() else float
+            cells = frame.to_numpy(dtype) if as_floats else as_objects(frame)
             return np.array(cells, order="C")
         backend: Any = self.container
         table = nw.from_dict(
             {str(name): _from_pandas(c) for name, c in frame.items()}, backend=backend
         )
-        for name, dtype in self.coded.items():
+        for name in self.coded.keys() & set(frame.columns):
+            dtype = self.coded[name]
             # An Enum that lacks an instance's category stays text.
             if dtype != nw.Enum or frame[name].dropna().isin(dtype.categories).all():
                 table = table.with_columns(nw.col(name).cast(dtype))
@@ -105,9 +107,10 @@ def _as_matrix(data: Any, name: str) -> np.ndarray:
     if cells.dtype.names or (cells.size and isinstance(cells.flat[0], Mapping)):
         raise TypeError(f"{name} holds records with named fields: make a pandas DataFrame of them")
     if cells.ndim not in (1, 2):
+        advice = ": flatten each row, and give a model that reshapes them" if cells.ndim > 2 else ""
         raise ValueError(
             f"{name} must be a DataFrame or an array of rows and columns, "
-            f"not a {type(data).__name__} with {cells.ndim} axes"
+            f"not a {type(data).__name__} with {cells.ndim} axes{advice}"
         )
     cells = cells.astype(cells.dtype.newbyteorder("="), copy=False)
     return cells if cells.ndim == 2 else cells[None]

@@ -7,12 +7,17 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, Literal, NoReturn
 
 import numpy as np
-from PIL import Image
+from PIL import Image, ImageOps
 
 from fast_mmd._domains.base import Positions, digest
 
 _BATCH_IMAGES = 16
 _MAX_CHANNELS = 4
+
+DROPPED_BAND = (
+    "The last channel of images with two or four was taken for alpha, and dropped. If it holds "
+    "data, the model did not see it: lime's segments and the audit are for three channels."
+)
 
 
 class ImageDomain:
@@ -37,15 +42,25 @@ class ImageDomain:
     def take(self, rows: Any, positions: Positions) -> np.ndarray:
         return np.stack([load_rgb(rows[position]) for position in positions])
 
-    def batches(self, rows: Any) -> Iterator[np.ndarray]:
+    def batches(self, rows: Any, size: int | None = None) -> Iterator[np.ndarray]:
         alike: list[np.ndarray] = []
         for image in map(load_rgb, rows):
             fits = not alike or (image.shape, image.dtype) == (alike[0].shape, alike[0].dtype)
-            if not fits or len(alike) == _BATCH_IMAGES:
+            if not fits or len(alike) in (size, _BATCH_IMAGES):
                 yield np.stack(alike)
                 alike = []
             alike.append(image)
         yield np.stack(alike)
+
+    def held(self, data: Any, name: str) -> None:
+        return None
+
+    def describe(self, sent: np.ndarray) -> str:
+        return (
+            f"a {sent.dtype} array of shape {sent.shape}. Images always arrive as RGB, with the "
+            "channels last, as lime has them. For a model of gray images, give a function that "
+            "takes images[..., :1], and for one with channels first, images.transpose(0, 3, 1, 2)."
+        )
 
     def present(self, batch: np.ndarray) -> np.ndarray:
         return batch.copy()
@@ -58,6 +73,36 @@ class ImageDomain:
             "images need embed, because distances between pixels say little: give a function "
             "from a batch to vectors, or 'model' if the model returns (predictions, embeddings)"
         )
+
+
+def conversions(reference: list[Any], instances: list[Any]) -> Iterator[str]:
+    """Yield a caution for each way in which `load_rgb` changes what the user gave."""
+    in_reference, in_instances = ({*map(_n_bands, rows)} for rows in (reference, instances))
+    bands = in_reference | in_instances
+    if in_instances == {1} and len(instances) in (3, 4) and 1 not in in_reference:
+        yield (
+            f"The instances were read as {len(instances)} gray images, though the reference has "
+            "none. If they are one image with its channels first, move the channels last."
+        )
+    elif bands & {1, 2}:
+        yield "Gray images reached the model as RGB, with their one channel repeated."
+    if bands & {2, 4}:
+        yield DROPPED_BAND
+
+
+def _n_bands(source: Any) -> int:
+    """Count an image's channels, but not a last one that is the same everywhere."""
+    if isinstance(source, (str, os.PathLike)):
+        with Image.open(source) as image:
+            return _n_bands(image)
+    if isinstance(source, Image.Image):
+        if source.mode not in ("LA", "RGBA"):
+            return 1 if Image.getmodebase(source.mode) == "L" else 3
+        source = np.asarray(source)
+    pixels = np.atleast_3d(source)
+    n_bands = pixels.shape[2]
+    is_opaque = n_bands in (2, 4) and pixels[..., -1].min() == pixels[..., -1].max()
+    return n_bands - 1 if is_opaque else n_bands
 
 
 def load_rgb(source: Any) -> np.ndarray:
@@ -77,6 +122,7 @@ def load_rgb(source: Any) -> np.ndarray:
 
 
 def _decode(image: Image.Image) -> np.ndarray:
+    image = ImageOps.exif_transpose(image) or image  # Cameras store photographs on their side.
     if image.mode.startswith(("I", "F")):  # Converting grays of over 8 bits would clip them.
         return np.asarray(image)
     # A palette with transparency only converts by way of RGBA.
@@ -115,7 +161,8 @@ def _check_source(source: Any, where: str) -> Any:
     ):
         raise ValueError(
             f"{where} has shape {pixels.shape}, but an image is (height, width) or "
-            f"(height, width, channels), with at most {_MAX_CHANNELS} channels, last"
+            f"(height, width, channels), with at most {_MAX_CHANNELS} channels, last. If its "
+            "channels come first, transpose it, and give a model that transposes them back"
         )
     if pixels.dtype.kind == "f" and not np.isfinite(pixels).all():
         raise ValueError(f"{where} has pixels that are NaN or infinite")

@@ -2,37 +2,45 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from dataclasses import dataclass
+import warnings
+from collections.abc import Callable, Hashable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
 from scipy import sparse
-from sklearn.base import BaseEstimator, is_classifier, is_regressor
 
 from fast_mmd._domains.base import Batch, Domain, Matrix
+from fast_mmd._domains.estimators import Predictor, describe, own_columns
+from fast_mmd._domains.tabular import TabularDomain
 from fast_mmd._options import check_count
 
 Embed: TypeAlias = Callable[[Any], Any] | Literal["model"] | None
 Task: TypeAlias = Literal["classification", "regression"]
+
+#: How the note begins that an error gains when the user's own model raises it.
+MODEL_FAILED = "The model raised this when it was sent"
 
 
 @dataclass(frozen=True, eq=False)
 class Model:
     """A model whose outputs are a float matrix, with a column for each class or target.
 
-    `column` is the output to explain, or None for each instance's predicted class.
+    `column` is the output to explain, or None for each instance's predicted class. `held` are the
+    cells of a table's ignored columns: one row that joins every row, or a row for each.
+    `input_names` are the columns that an estimator gets, if it knows its own.
     """
 
     domain: Domain
-    function: Callable[[Any], Any]
-    description: str
-    classes: list[Any] | None = None
-    regressor: bool = False
+    predictor: Predictor
     column: int | None = None
     embed: Embed = None
     default_embed: Callable[[Batch], Matrix] | None = None
     embedding_description: str = ""
+    batch_size: int | None = None
+    input_names: list[Hashable] | None = None
+    held: Batch = None
+    _widths: set[int] = field(default_factory=set)
 
     @classmethod
     def wrap(
@@ -44,6 +52,7 @@ class Model:
         labels: list[int] | None = None,
         embed: Embed = None,
         rows: Batch = None,
+        batch_size: int | None = None,
     ) -> Model:
         """Check the user's `model`, `label` and `embed`, without calling anything.
 
@@ -52,37 +61,25 @@ class Model:
         """
         if not (embed is None or callable(embed) or (isinstance(embed, str) and embed == "model")):
             raise TypeError(f"embed must be a function, 'model' or None, not {embed!r}")
-        function = _prediction_function(model)
-        classes = getattr(model, "classes_", None) if hasattr(model, "predict_proba") else None
-        classes = None if classes is None else np.asarray(classes, dtype=object).tolist()
-        column = _find_column(label, classes)
-        if labels is not None and column not in labels:
-            if column is not None or len(labels) != 1:
-                raise ValueError(
-                    f"explain_kwargs has labels={labels!r}, but one class is explained at a time: "
-                    "remove that entry and choose the class with label"
-                )
-            (column,) = labels
-        default_embed, embedding = None, _describe(embed) if callable(embed) else "the model's own"
+        predictor = model if isinstance(model, Predictor) else Predictor.of(model)
+        if predictor.caution is not None:
+            warnings.warn(predictor.caution, stacklevel=3)
+        default_embed, embedding = None, describe(embed) if callable(embed) else "the model's own"
         if embed is None and rows is not None:
             default_embed, embedding = domain.default_embedding(rows)
-        regressor = isinstance(model, BaseEstimator) and is_regressor(model)
-        description = _describe(model)
-        return cls(
-            domain,
-            function,
-            description,
-            classes,
-            regressor,
-            column,
-            embed,
-            default_embed,
-            embedding,
-        )
+        names = None
+        if isinstance(domain, TabularDomain) and domain.schema.form.has_names:
+            names = own_columns(predictor.source, domain.schema.given_names)
+        column = _find_column(label, labels, predictor)
+        return cls(domain, predictor, column, embed, default_embed, embedding, batch_size, names)
+
+    def holding(self, held: Batch) -> Model:
+        """Return this model, set to get these cells of the ignored columns."""
+        return self if held is None else replace(self, held=held)
 
     def evaluate(self, batch: Batch, n_embedded: int = 0) -> tuple[np.ndarray, Matrix | None]:
         """Return the outputs for `batch`, and the embedding of its first `n_embedded` rows."""
-        result = self.function(self.domain.present(batch))
+        result = self._call(batch)
         vectors = None
         if self.embed == "model":
             if not (isinstance(result, (tuple, list)) and len(result) == 2):
@@ -103,10 +100,22 @@ class Model:
         assert self.default_embed is not None, "wrap the model with rows or embed"
         return outputs, _check_embedding(self.default_embed(head), n_embedded)
 
+    def batches(self, rows: Batch) -> Iterator[tuple[Model, Batch]]:
+        """Yield `rows` in batches of at most `batch_size`, each with the model to give it to."""
+        start = 0
+        for batch in self.domain.batches(rows, self.batch_size):
+            has_own_cells = self.held is not None and len(self.held) > 1
+            yield self.holding(self.held[start:][: len(batch)] if has_own_cells else None), batch
+            start += len(batch)
+
+    def outputs(self, rows: Batch) -> np.ndarray:
+        """Return the outputs for any number of rows."""
+        return np.concatenate([model.evaluate(batch)[0] for model, batch in self.batches(rows)])
+
     def task(self, n_outputs: int) -> Task:
         """Return what kind of model this is, given how many columns it returns."""
-        single_value = n_outputs == 1 and self.classes is None
-        return "regression" if self.regressor or single_value else "classification"
+        single_value = n_outputs == 1 and self.predictor.classes is None
+        return "regression" if self.predictor.regressor or single_value else "classification"
 
     def column_for(self, output: np.ndarray) -> int:
         """Return the column to explain for an instance that has this `output`."""
@@ -114,29 +123,51 @@ class Model:
 
     def label_of(self, column: int, n_outputs: int) -> Any:
         """Return the class or position of an output column, or None if it is the only value."""
-        if self.classes is not None:
-            return self.classes[column]
+        if self.predictor.classes is not None:
+            return self.predictor.classes[column]
         return column if n_outputs > 1 else None
+
+    def _call(self, batch: Batch) -> Any:
+        if isinstance(self.domain, TabularDomain):
+            sent = self.domain.schema.present(batch, self.held, self.input_names)
+        else:
+            sent = self.domain.present(batch)
+        try:
+            return self.predictor.function(sent)
+        except MemoryError:
+            raise
+        except (Exception, SystemExit) as error:
+            note = f"{MODEL_FAILED} {self.domain.describe(sent)}"
+            if isinstance(error, SystemExit):  # It would end the program as if all were well.
+                error = RuntimeError(f"the model called sys.exit({error.code!r}): make it raise")
+            error.add_note(note)
+            raise error
 
     def _check_outputs(self, result: Any, n_rows: int) -> np.ndarray:
         try:
             outputs = _as_floats(result)
         except (TypeError, ValueError) as error:
-            advice = (
-                "if it returns (predictions, embeddings), pass embed='model'"
-                if isinstance(result, tuple)
-                else "for a classifier, give the estimator or its predict_proba"
-            )
+            advice = _cure(result)
             raise TypeError(f"model must return probabilities or values: {advice}") from error
         if outputs.ndim not in (1, 2) or len(outputs) != n_rows or not outputs.size:
+            advice = ": give a function that picks one of its outputs" if outputs.ndim > 2 else ""
             raise ValueError(
                 f"model must return a value or a row of probabilities for each of {n_rows:,} "
-                f"rows, but returned shape {outputs.shape}"
+                f"rows, but returned shape {outputs.shape}{advice}"
             )
         outputs = outputs.reshape(n_rows, -1)
         width = outputs.shape[1]
-        if self.column is None and self.regressor and width > 1:
-            raise ValueError(f"model predicts {width} targets: give the position of one as label")
+        self._widths.add(width)
+        if len(self._widths) > 1:
+            raise ValueError(
+                f"model returned {min(self._widths)} column(s) for one batch and "
+                f"{max(self._widths)} for another: make it return every class each time"
+            )
+        if self.column is None and self.predictor.regressor and width > 1:
+            raise ValueError(
+                f"model predicts {width} {self.predictor.outputs_are}: give the position of one "
+                "as label"
+            )
         if self.column is not None and self.column >= width:
             raise ValueError(
                 f"label is {self.column}, but model returns {width} column(s), counted from 0: "
@@ -145,40 +176,39 @@ class Model:
         return outputs
 
 
-def _prediction_function(model: Any) -> Callable[[Any], Any]:
-    if isinstance(model, type):
-        raise TypeError(f"model must be a fitted estimator, not the class {model.__name__}")
-    if hasattr(model, "predict_proba"):
-        return model.predict_proba
-    if isinstance(model, BaseEstimator) and is_classifier(model):
-        raise TypeError(
-            f"model is a {type(model).__name__} without predict_proba, and LIME explains "
-            "probabilities: wrap it in CalibratedClassifierCV, or give a function that scores rows"
+def _find_column(label: Any, labels: list[int] | None, predictor: Predictor) -> int | None:
+    column, classes = None, predictor.classes
+    if label is not None:
+        if classes is not None and not np.ndim(label) and label in classes:
+            column = classes.index(label)
+        # A bound method is a function too, whose outputs may be chosen by position.
+        elif classes is None or (predictor.is_method and isinstance(label, (int, np.integer))):
+            column = check_count("label, a column of the model's output,", label, minimum=0)
+        else:
+            raise ValueError(f"label must be one of the model's classes {classes}, not {label!r}")
+    if labels is None or column in labels:
+        return column
+    if column is not None or len(labels) != 1:
+        raise ValueError(
+            f"explain_kwargs has labels={labels!r}, but one class is explained at a time: "
+            "remove that entry and choose the class with label"
         )
-    if hasattr(model, "predict"):
-        return model.predict
-    if callable(model):
-        return model
-    raise TypeError(
-        "model must be a fitted estimator, or a function from a batch to probabilities or "
-        f"values, not a {type(model).__name__}"
-    )
+    return labels[0]
 
 
-def _find_column(label: Any, classes: list[Any] | None) -> int | None:
-    if label is None:
-        return None
-    if classes is None:
-        return check_count("label, a column of the model's output,", label, minimum=0)
-    if np.ndim(label) or label not in classes:
-        raise ValueError(f"label must be one of the model's classes {classes}, not {label!r}")
-    return classes.index(label)
-
-
-def _describe(value: Any) -> str:
-    if isinstance(value, BaseEstimator):
-        return " ".join(repr(value).split())
-    return getattr(value, "__qualname__", type(value).__name__)
+def _cure(result: Any) -> str:
+    """Guess from what a model returned how to make it return numbers."""
+    if isinstance(result, tuple):
+        return "if it returns (predictions, embeddings), pass embed='model'"
+    first = result
+    while isinstance(first, list) and first:
+        first = first[0]
+    if isinstance(first, Mapping):
+        return (
+            "it returns dicts, such as of label and score. Give a function that takes each class's "
+            "score from them, in one fixed order of classes"
+        )
+    return "for a classifier, give the estimator or its predict_proba"
 
 
 def _as_floats(values: Any) -> np.ndarray:

@@ -10,7 +10,7 @@ from typing import Any, TypeAlias
 import numpy as np
 import pandas as pd
 
-from fast_mmd._domains.columns import Column, as_objects
+from fast_mmd._domains.columns import Column, as_objects, category_name
 from fast_mmd._domains.forms import Form, as_frame
 from fast_mmd._wording import listing
 
@@ -26,33 +26,53 @@ class TableSchema:
     `conform` turns any user's table into a DataFrame with these columns, numbers as floats.
     `encode` and `decode` convert between that and a float matrix, in which a missing number is
     NaN and a category is its code. `present` goes back to the user's form.
+
+    The user's table may have further columns, which are `ignored`: only the model gets them.
+    `layout` then has the names of all its columns, in order.
     """
 
     columns: tuple[Column, ...]
     form: Form
+    ignored: tuple[Hashable, ...] = ()
+    layout: tuple[Hashable, ...] = ()
 
     @classmethod
     def fit(
-        cls, frame: pd.DataFrame, name: str, categorical: Categorical, form: Form
+        cls,
+        frame: pd.DataFrame,
+        name: str,
+        categorical: Categorical,
+        form: Form,
+        ignore: Categorical,
     ) -> TableSchema:
         """Describe the table `frame`, which error messages call `name`."""
-        declared = find_columns(categorical, list(frame.columns))
+        names: list[Hashable] = list(frame.columns)
+        declared, left_out = find_columns(categorical, names), find_columns(ignore, names, "ignore")
+        if len(left_out) == len(names):
+            raise ValueError(f"ignore lists every column of {name}: leave some to explain")
         columns = tuple(
             Column.fit(cells, name, categorical=position in declared)
             for position, (_, cells) in enumerate(frame.items())
+            if position not in left_out
         )
         for column in columns:
             if len(column.categories or ()) > MAX_CATEGORIES:
                 raise ValueError(
                     f"column {column.name!r} of {name} has over {MAX_CATEGORIES:,} categories: "
-                    "drop it if it is an identifier, or merge its rare values"
+                    "ignore it if it is an identifier, or merge its rare values"
                 )
-        return cls(columns, form)
+        ignored = tuple(names[j] for j in sorted(left_out))
+        return cls(columns, form, ignored, tuple(names) if ignored else ())
 
     @cached_property
     def names(self) -> list[Hashable]:
         """The column names, which for an array are the positions."""
         return [column.name for column in self.columns]
+
+    @property
+    def given_names(self) -> list[Hashable]:
+        """The names of all columns of the user's table, the ignored ones included."""
+        return list(self.layout) or self.names
 
     @cached_property
     def numeric(self) -> list[int]:
@@ -66,11 +86,17 @@ class TableSchema:
 
     def conform(self, data: Any, name: str) -> pd.DataFrame:
         """Check `data` and return it with these columns, matched by name if both have names."""
-        frame = self._align(data, name)
+        frame = self._select(data, name, self.names)
         numbers = np.zeros(frame.shape)
         numbers[:, self.numeric] = _as_numbers(frame.take(self.numeric, axis=1), name)
         cells = {j: self.columns[j].conform(frame.iloc[:, j]) for j in self.categories}
         return self._assemble(numbers, cells)
+
+    def held(self, data: Any, name: str) -> pd.DataFrame | None:
+        """Return the ignored columns of `data` as they are, or None if none are ignored."""
+        if not self.ignored:
+            return None
+        return self._select(data, name, list(self.ignored)).reset_index(drop=True)
 
     def including(self, frame: pd.DataFrame) -> TableSchema:
         """Return this schema with any new categories in `frame` coded after the old ones."""
@@ -89,18 +115,45 @@ class TableSchema:
             codes[:, j] = self.columns[j].encode(cells)
         return codes
 
+    def cell_name(self, position: int, codes: np.ndarray) -> str:
+        """Write one cell of an encoded row, such as "age = 67"."""
+        column, code = self.columns[position], codes[position]
+        value = float(f"{code:.6g}") if column.categories is None else column.categories[int(code)]
+        return f"{column.name} = {category_name(value)}"
+
     def decode(self, codes: np.ndarray) -> pd.DataFrame:
         """Undo `encode`. The frame may share its memory with `codes`."""
         cells = {j: self.columns[j].decode(codes[:, j]) for j in self.categories}
         return self._assemble(codes, cells)
 
-    def present(self, frame: pd.DataFrame) -> Any:
-        """Return a copy of a conformed frame in the user's form."""
-        as_floats = not self.categories or (
+    def present(
+        self,
+        frame: pd.DataFrame,
+        held: pd.DataFrame | None = None,
+        names: list[Hashable] | None = None,
+    ) -> Any:
+        """Return a copy of a conformed frame in the user's form, or only the columns `names`.
+
+        `held` are the cells of the ignored columns: one row for all, or a row for each.
+        """
+        if self._single_precision:
+            frame = frame.astype(self._single_precision)
+        if held is not None:
+            cells = held.take(np.arange(len(frame)) % len(held)).set_axis(frame.index)
+            frame = pd.concat([frame, cells], axis="columns")[self.given_names]
+        if names is not None and names != self.given_names:
+            frame = frame[names]
+        as_floats = (not self.categories and held is None) or (
             all(map(pd.api.types.is_numeric_dtype, frame.dtypes))
             and not any(column.has_long_codes for column in self.columns)
         )
         return self.form.convert(frame, as_floats=as_floats)
+
+    @cached_property
+    def _single_precision(self) -> Any:
+        """The argument of `astype` that gives the user's float32 columns their type back."""
+        names = [c.name for c in self.columns if c.categories is None and c.dtype == np.float32]
+        return np.float32 if names == self.names else dict.fromkeys(names, np.float32)
 
     def _categorical_cells(self, frame: pd.DataFrame) -> Iterable[tuple[int, np.ndarray]]:
         """Convert all categorical columns at once, since pandas is slow to hand out each."""
@@ -120,44 +173,42 @@ class TableSchema:
     def _header(self) -> pd.Index:
         return pd.Index(self.names)
 
-    def _align(self, data: Any, name: str) -> pd.DataFrame:
-        frame = as_frame(data, name)
+    def _select(self, data: Any, name: str, wanted: list[Hashable]) -> pd.DataFrame:
+        """Return the `wanted` columns of a table that is like the user's."""
+        frame, names = as_frame(data, name), self.given_names
         given = list(frame.columns)
-        if Form.of(data).has_names and set(given) == set(self.names):
-            return frame.loc[:, self.names]
-        if not (_are_positions(given) or _are_positions(self.names)):
-            lacking = [column for column in self.names if column not in given]
-            extra = [column for column in given if column not in self.names]
-            faults = [
-                f"{verb} {names}"
-                for verb, names in (("lacks", lacking), ("also has", extra))
-                if names
-            ]
-            raise ValueError(
-                f"{name} must have the same columns as the real data, but {' and '.join(faults)}"
+        if Form.of(data).has_names and set(wanted) <= set(given) <= set(names):
+            return frame.loc[:, wanted]
+        if not (_are_positions(given) or _are_positions(names)):
+            lacking = [column for column in wanted if column not in given]
+            extra = [column for column in given if column not in names]
+            faults = {"lacks": lacking, "also has": extra}
+            listed = " and ".join(
+                f"{verb} {columns}" for verb, columns in faults.items() if columns
             )
-        if len(given) != len(self.names):
-            raise ValueError(
-                f"{name} has {len(given)} columns, but the real data has {len(self.names)}"
-            )
-        return frame.set_axis(self._header, axis=1)
+            raise ValueError(f"{name} must have the same columns as the real data, but {listed}")
+        if len(given) != len(names):
+            raise ValueError(f"{name} has {len(given)} columns, but the real data has {len(names)}")
+        return frame.set_axis(pd.Index(names), axis=1).loc[:, wanted]
 
 
-def find_columns(categorical: Categorical, names: list[Hashable]) -> set[int]:
-    """Return the positions of the columns that `categorical` lists by name or by position."""
+def find_columns(
+    categorical: Categorical, names: list[Hashable], argument: str = "categorical"
+) -> set[int]:
+    """Return the positions of the columns that `argument` lists by name or by position."""
     if categorical is None:
         return set()
     lone = isinstance(categorical, str) or not isinstance(categorical, Iterable)
     positions = set()
     for column in [categorical] if lone else categorical:  # type: ignore[union-attr]
         if isinstance(column, (bool, np.bool_)):
-            raise TypeError("categorical must list column names or positions, not a boolean mask")
+            raise TypeError(f"{argument} must list column names or positions, not a boolean mask")
         if column in names:
             positions.add(names.index(column))
         elif isinstance(column, (int, np.integer)) and -len(names) <= column < len(names):
             positions.add(int(column) % len(names))
         else:
-            raise ValueError(f"categorical lists {column!r}, but the columns are {listing(names)}")
+            raise ValueError(f"{argument} lists {column!r}, but the columns are {listing(names)}")
     return positions
 
 

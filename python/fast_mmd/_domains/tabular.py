@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
+from hashlib import sha256
 from typing import Any, Literal
 
 import numpy as np
@@ -12,9 +13,10 @@ import pandas as pd
 from scipy import sparse
 
 from fast_mmd._domains.base import Matrix, Positions, digest
-from fast_mmd._domains.columns import UNKNOWN, category_name
+from fast_mmd._domains.columns import UNKNOWN, Column, category_name
 from fast_mmd._domains.forms import Form, as_frame
 from fast_mmd._domains.schema import Categorical, TableSchema
+from fast_mmd._wording import listing
 
 #: The height of a one-hot entry, so that two categories lie one standard deviation apart.
 ONE_HOT = 2**-0.5
@@ -38,15 +40,23 @@ class TabularDomain:
 
     @classmethod
     def fit(
-        cls, data: Any, name: str, categorical: Categorical = None, form: Form | None = None
+        cls,
+        data: Any,
+        name: str,
+        categorical: Categorical = None,
+        form: Form | None = None,
+        ignore: Categorical = None,
     ) -> tuple[TabularDomain, pd.DataFrame]:
         """Return the domain of the table `data`, which errors call `name`, and its rows.
 
         `form` is that of the user's table, if `data` has been converted from it already.
         """
         frame = as_frame(data, name)
-        schema = TableSchema.fit(frame, name, categorical, form or Form.of(data))
-        rows = schema.conform(frame, name)
+        schema = TableSchema.fit(frame, name, categorical, form or Form.of(data), ignore)
+        return cls._of(schema, schema.conform(frame, name))
+
+    @classmethod
+    def _of(cls, schema: TableSchema, rows: pd.DataFrame) -> tuple[TabularDomain, pd.DataFrame]:
         numbers = rows.iloc[:, schema.numeric].to_numpy(float)
         missing = np.isnan(numbers)
         # In units of a power of two near each column's largest value, which is exact, squares
@@ -62,8 +72,13 @@ class TabularDomain:
         return cls(schema, median * unit, numbers.mean(axis=0) * unit, scale), rows
 
     def refit(self, rows: pd.DataFrame) -> tuple[TabularDomain, pd.DataFrame]:
-        """Return what `fit` gives for other rows with these columns."""
-        return self.fit(rows, "reference", self.categorical, self.schema.form)
+        """Return what `fit` gives for other conformed rows."""
+        columns = tuple(
+            column if column.categories is None else Column.fit(cells, "data", categorical=True)
+            for column, (_, cells) in zip(self.schema.columns, rows.items(), strict=True)
+        )
+        schema = replace(self.schema, columns=columns)
+        return self._of(schema, schema.conform(rows, "data"))
 
     @property
     def categorical(self) -> list[Hashable]:
@@ -77,9 +92,29 @@ class TabularDomain:
         taken.index = pd.RangeIndex(len(taken))  # `reset_index` would copy it again.
         return taken
 
-    def batches(self, rows: pd.DataFrame) -> Iterator[pd.DataFrame]:
-        for start in range(0, len(rows), _BATCH_ROWS):
-            yield rows.iloc[start : start + _BATCH_ROWS].reset_index(drop=True)
+    def batches(self, rows: pd.DataFrame, size: int | None = None) -> Iterator[pd.DataFrame]:
+        size = min(size or _BATCH_ROWS, _BATCH_ROWS)
+        for start in range(0, len(rows), size):
+            yield rows.iloc[start : start + size].reset_index(drop=True)
+
+    def held(self, data: Any, name: str) -> pd.DataFrame | None:
+        return self.schema.held(data, name)
+
+    def describe(self, sent: Any) -> str:
+        kind = f"{sent.dtype} array" if isinstance(sent, np.ndarray) else type(sent).__name__
+        text = f"a {kind} of shape {sent.shape}."
+        if isinstance(sent, np.ndarray) and self.schema.categories:
+            text += " One array holds all columns, so cast the codes of categories in the model."
+        elif whole := [
+            column.name
+            for column in self.schema.columns
+            if column.categories is None and column.dtype.kind in "iu"
+        ]:
+            text += (
+                f" The integers of {listing(whole)} are sent as floats, since samples have "
+                "fractions. Declare those that are codes categorical, to keep their type."
+            )
+        return text
 
     def present(self, batch: pd.DataFrame) -> Any:
         return self.schema.present(batch)
@@ -94,7 +129,9 @@ class TabularDomain:
             names = {code: category_name(categories[code]) for code in set(column)}
             hashes = {code: digest(name.encode(errors="replace")) for code, name in names.items()}
             cells[:, j] = [hashes[code] for code in column]
-        return np.array([digest(row.tobytes()) for row in cells])
+        # This is `digest` of each row, without making a NumPy scalar of each.
+        joined = b"".join([sha256(row).digest()[:8] for row in cells])
+        return np.frombuffer(joined, "<u8").astype(np.uint64)
 
     def default_embedding(self, reference: Any) -> tuple[Callable[[pd.DataFrame], Matrix], str]:
         return self.embed, "standardized numbers and one-hot categories"
@@ -105,10 +142,13 @@ class TabularDomain:
 
     def filled_codes(self, rows: pd.DataFrame) -> np.ndarray:
         """Return the encoded rows, with its column's median for each missing number."""
-        codes = self.schema.encode(rows)
-        numbers = codes[:, self.schema.numeric]
-        codes[:, self.schema.numeric] = np.where(np.isnan(numbers), self.median, numbers)
-        return codes
+        return self.filled(self.schema.encode(rows))
+
+    def filled(self, codes: np.ndarray) -> np.ndarray:
+        """Return encoded rows with its column's median for each missing number."""
+        medians = np.zeros(codes.shape[1])
+        medians[self.schema.numeric] = self.median
+        return np.where(np.isnan(codes), medians, codes)
 
     def embed(self, rows: pd.DataFrame) -> Matrix:
         """Return the standardized numeric columns, then each categorical one as a one-hot block.

@@ -17,6 +17,7 @@ _BATCH_DOCUMENTS = 1_000
 # Scripts whose words `\w+` does not find: Indic ones, whose vowel signs are not word characters,
 # and Thai, Khmer, Japanese, Chinese and others, which are written without spaces.
 _UNSPLIT_SCRIPT = re.compile("[\u0900-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff]")
+UNSPACED_SCRIPT = re.compile("[\u0e00-\u0eff\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff]")
 _MAX_UNSPLIT_SHARE = 0.2
 
 
@@ -43,9 +44,18 @@ class TextDomain:
     def take(self, rows: list[str], positions: Positions) -> list[str]:
         return [rows[position] for position in positions]
 
-    def batches(self, rows: list[str]) -> Iterator[list[str]]:
-        for start in range(0, len(rows), _BATCH_DOCUMENTS):
-            yield rows[start : start + _BATCH_DOCUMENTS]
+    def batches(self, rows: list[str], size: int | None = None) -> Iterator[list[str]]:
+        size = min(size or _BATCH_DOCUMENTS, _BATCH_DOCUMENTS)
+        for start in range(0, len(rows), size):
+            yield rows[start : start + size]
+
+    def held(self, data: Any, name: str) -> None:
+        return None
+
+    def describe(self, sent: list[str]) -> str:
+        blank = sum(not has_words(document) for document in sent)
+        advice = f", of which {blank:,} have no words, as lime's samples may" if blank else ""
+        return f"a list of {len(sent):,} strings{advice}."
 
     def present(self, batch: list[str]) -> list[str]:
         return list(batch)

@@ -1,4 +1,4 @@
-"""Explainers behind one protocol, which `base` describes: the real lime, and the remedies."""
+"""Explainers behind one protocol, which `base` describes: lime, shap, others and the remedies."""
 
 from fast_mmd._explainers.lime_sample import LimeSample, sample_lime
 from fast_mmd._explainers.local import LocalExplainer

@@ -8,12 +8,14 @@ from typing import Any
 import numpy as np
 
 from fast_mmd._domains import Batch, Domain, TabularDomain
+from fast_mmd._explainers.attributions import Attributions, FunctionAdapter, is_attributions
 from fast_mmd._explainers.base import Explainer
 from fast_mmd._explainers.lime.codes import categorical_positions
 from fast_mmd._explainers.lime.image import ImageLime
 from fast_mmd._explainers.lime.tabular import DefaultLime, TabularLime
 from fast_mmd._explainers.lime.text import TextLime
-from fast_mmd._explainers.local import LocalAdapter, LocalExplainer, Remedy, categorical_names
+from fast_mmd._explainers.local import LocalAdapter, LocalExplainer, Remedy, declared_columns
+from fast_mmd._explainers.shap import ShapAdapter, shap_name
 from fast_mmd._options import check_count
 
 _LIME_CLASSES = {
@@ -34,32 +36,55 @@ def lime_kind(explainer: object) -> str | None:
 
 def name_explainers(explainer: Any, kind: str) -> dict[str, Any]:
     """Return the `explainer` argument as a mapping from names. None stands for lime's default."""
-    if isinstance(explainer, LocalExplainer):
-        named = {f"{explainer._sampler_name}+{explainer._surrogate_name}": explainer}
-    else:
-        named = dict(explainer) if isinstance(explainer, Mapping) else {"lime": explainer}
+    is_mapping = isinstance(explainer, Mapping)
+    named = dict(explainer) if is_mapping else {_default_name(explainer, kind): explainer}
     if not named or not all(isinstance(name, str) for name in named):
         raise ValueError("a mapping given as explainer must have one or more strings as its keys")
     for value in named.values():
-        local = kind == "tabular" and isinstance(value, LocalExplainer)
-        if not (value is None or local or lime_kind(value) == kind):
-            allowed = _LIME_CLASSES[kind] + (", a LocalExplainer" if kind == "tabular" else "")
-            raise TypeError(
-                f"explainer must be a {allowed} or a mapping from names to such, "
-                f"not a {type(value).__name__}"
-            )
+        _default_name(value, kind)
     return named
 
 
-def categorical_columns(explainers: Iterable[Any], names: list[Any]) -> list[Any]:
-    """Return which of a table's column `names` any of the user's explainers has as categories."""
-    columns = []
+def _default_name(explainer: Any, kind: str) -> str:
+    """Name an explainer of this `kind` of data, or refuse what is none."""
+    if explainer is None or lime_kind(explainer) == kind:
+        return "lime"
+    allowed = _LIME_CLASSES[kind]
+    if kind == "tabular":
+        if isinstance(explainer, LocalExplainer):
+            return f"{explainer._sampler_name}+{explainer._surrogate_name}"
+        if name := shap_name(explainer):
+            return name
+        if is_attributions(explainer):
+            return "attributions"
+        if callable(explainer) and not isinstance(explainer, type):
+            return getattr(explainer, "__name__", "function").replace("<lambda>", "function")
+        allowed += ", a LocalExplainer, one of shap's, attributions, a function,"
+    raise TypeError(
+        f"explainer must be a {allowed} or a mapping from names to such, "
+        f"not a {type(explainer).__name__}"
+    )
+
+
+def width_of(explainer: Any) -> int | None:
+    """Return how many columns one of lime's explainers of tables was built on."""
+    return len(explainer.scaler.scale_) if lime_kind(explainer) else None
+
+
+def declared_by(
+    explainers: Iterable[Any], names: list[Any], ignored: list[Any]
+) -> tuple[list[Any], list[Any]]:
+    """Return the columns that the user's explainers take for categories, and all ignored ones."""
+    categorical: list[Any] = []
+    explainers = list(explainers)
     for explainer in explainers:
         if isinstance(explainer, LocalExplainer):
-            columns += categorical_names(explainer, names)
-        elif explainer is not None:
-            columns += [names[j] for j in categorical_positions(explainer) if j < len(names)]
-    return columns
+            own_categorical, own_ignored = declared_columns(explainer, names)
+            categorical, ignored = categorical + own_categorical, ignored + own_ignored
+    kept = [name for name in names if name not in ignored]
+    for explainer in filter(lime_kind, explainers):
+        categorical += [kept[j] for j in categorical_positions(explainer) if j < len(kept)]
+    return categorical, ignored
 
 
 def read_explain_kwargs(explain_kwargs: Any) -> tuple[dict[str, Any], list[int] | None]:
@@ -76,9 +101,16 @@ def read_explain_kwargs(explain_kwargs: Any) -> tuple[dict[str, Any], list[int] 
 
 
 def adapt(
-    explainer: Any, options: Mapping[str, Any], domain: Domain, reference: Batch = None
+    explainer: Any,
+    options: Mapping[str, Any],
+    domain: Domain,
+    reference: Batch = None,
+    instances: Any = None,
 ) -> Explainer:
-    """Adapt one of the user's explainers. For None, build lime's default on `reference`."""
+    """Adapt one of the user's explainers. For None, build lime's default on `reference`.
+
+    Attributions are checked against the user's `instances`.
+    """
     if not isinstance(domain, TabularDomain):
         return (TextLime if domain.kind == "text" else ImageLime)(explainer, options)
     if isinstance(explainer, LocalExplainer):
@@ -87,7 +119,13 @@ def adapt(
         return LocalAdapter(explainer, options)
     if explainer is None or isinstance(explainer, DefaultLime):
         return TabularLime.build(explainer or DefaultLime(domain, reference), options)
-    return TabularLime.wrap(explainer, options, domain)
+    if lime_kind(explainer):
+        return TabularLime.wrap(explainer, options, domain)
+    if shap_name(explainer):
+        return ShapAdapter(explainer, options, domain)
+    if is_attributions(explainer):
+        return Attributions.read(explainer, domain, instances)
+    return FunctionAdapter(explainer, domain)
 
 
 def check_all_used(options: Mapping[str, Any], explainers: Iterable[Explainer]) -> None:

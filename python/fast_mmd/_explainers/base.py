@@ -10,15 +10,20 @@ and what it answered. To explain one instance::
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any, Literal, Protocol, TypeAlias
 
 import numpy as np
+import pandas as pd
 
 from fast_mmd._domains import Batch, Matrix, Model, stack
 from fast_mmd._domains.base import too_large_to_square
 
+Family: TypeAlias = Literal["default lime", "lime", "local", "shap", "function", "attributions"]
+
+NO_SAMPLES = "the explainer sends the model no rows of its own"
+NO_SURROGATE = "the explainer has no surrogate"
 CONCENTRATED_WEIGHTS = (
     "nearly all of the weight falls on one sample or a few, so the surrogate is fitted to almost "
     "nothing: build the explainer with a larger kernel_width"
@@ -50,7 +55,7 @@ class Recorder:
 
     def __init__(self, model: Model, *, n_embedded: int = 0, n_kept: int | None = None) -> None:
         self.model = model
-        self._n_embedded = n_embedded
+        self.n_embedded = n_embedded
         self._n_kept = n_kept
         self._n_seen = 0
         self._outputs: list[np.ndarray] = []
@@ -58,7 +63,7 @@ class Recorder:
         self._batches: list[Batch] = []
 
     def __call__(self, batch: Batch) -> np.ndarray:
-        outputs, embedding = self.model.evaluate(batch, self._n_embedded - self._n_seen)
+        outputs, embedding = self.model.evaluate(batch, self.n_embedded - self._n_seen)
         if not np.isfinite(outputs).all():
             raise UnexplainableError("the model returned NaN or infinity for some of its samples")
         if embedding is not None:
@@ -72,9 +77,14 @@ class Recorder:
         return outputs
 
     @property
+    def n_outputs(self) -> int:
+        """How many columns the model returns."""
+        return self._outputs[0].shape[1]
+
+    @property
     def task(self) -> str:
         """Whether the model does "classification" or "regression"."""
-        return self.model.task(self._outputs[0].shape[1])
+        return self.model.task(self.n_outputs)
 
     @property
     def column(self) -> int:
@@ -84,7 +94,7 @@ class Recorder:
     @property
     def label(self) -> Any:
         """The class that is explained, or None for a regressor."""
-        return self.model.label_of(self.column, self._outputs[0].shape[1])
+        return self.model.label_of(self.column, self.n_outputs)
 
     @property
     def predictions(self) -> np.ndarray:
@@ -100,8 +110,11 @@ class Recorder:
     @property
     def samples(self) -> Batch:
         """The first `n_kept` samples, as one batch."""
-        # Only images arrive in more than one batch.
-        samples = self._batches[0] if len(self._batches) == 1 else np.concatenate(self._batches)
+        samples = self._batches[0]
+        if len(self._batches) > 1 and isinstance(samples, pd.DataFrame):
+            samples = pd.concat(self._batches, ignore_index=True)
+        elif len(self._batches) > 1:
+            samples = np.concatenate(self._batches)
         return samples[: self._n_kept]
 
 
@@ -114,23 +127,48 @@ class Term:
     feature: int
 
 
+@dataclass(frozen=True)
+class Stability:
+    """The expected `share` of the top parts that two runs have in common.
+
+    `limit` is the forecast for unlimited samples. Both are noisy estimates, and may exceed 1.
+    """
+
+    share: float
+    limit: float
+
+
+@dataclass(frozen=True, eq=False)
+class Parts:
+    """The `count` words or superpixels of an instance. `without` removes each of some in turn."""
+
+    count: int
+    without: Callable[[Sequence[int]], Batch]
+
+
 @dataclass(frozen=True, eq=False)
 class Explanation:
-    """A fitted surrogate.
+    """Weights for an instance's columns, words or superpixels, and any surrogate behind them.
 
-    `weights` and `fitted`, the surrogate's predictions, have an entry for every sample.
-    `predict` evaluates the surrogate on real rows. Where that has no meaning it is None, and
-    `unpredictable` says why. `notes` name the explainer's faults that showed on this instance.
+    `weights` and `fitted`, the surrogate's predictions, have an entry for every sample. Without a
+    surrogate, `fitted` and `score` are None. `predict` evaluates the surrogate on real rows. Where
+    that has no meaning it is None, and `unpredictable` says why. `notes` name the explainer's
+    faults that showed on this instance.
+
+    Given how many top parts count, `stability` estimates itself from the samples at hand, or says
+    why it is undefined. Without it, the audit runs the explainer again.
     """
 
     weights: np.ndarray
-    fitted: np.ndarray
-    score: float
+    fitted: np.ndarray | None
+    score: float | None
     terms: tuple[Term, ...]
     predict: Callable[[Batch], np.ndarray] | None
     unpredictable: str | None = None
     rule: str | None = None
     notes: tuple[str, ...] = ()
+    parts: Parts | None = None
+    stability: Callable[[int, np.random.Generator], Stability | str] | None = None
 
     @property
     def effective_samples(self) -> float:
@@ -143,8 +181,20 @@ class Explainer(Protocol):
     """A configured explainer. It holds no state between calls, and cloudpickle can copy it."""
 
     @property
-    def n_samples(self) -> int:
-        """How many samples it draws after row 0."""
+    def family(self) -> Family:
+        """What kind of explainer it is, which decides the advice that fits it."""
+
+    @property
+    def n_samples(self) -> int | None:
+        """How many samples it draws after row 0, if that is known beforehand."""
+
+    @property
+    def batch_size(self) -> int | None:
+        """The most rows that it sends to the model at once, if that is known beforehand."""
+
+    @property
+    def n_reruns(self) -> int:
+        """How many more runs measure its stability, if an explanation cannot. 0 if not random."""
 
     @property
     def options(self) -> dict[str, Any]:

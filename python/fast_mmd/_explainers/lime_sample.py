@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from fast_mmd._domains import Domain, ImageDomain, Model, TabularDomain, TextDomain
+from fast_mmd._domains.images import DROPPED_BAND, conversions
 from fast_mmd._explainers import adapt
 from fast_mmd._explainers.base import (
     CONCENTRATED_WEIGHTS,
@@ -39,7 +40,9 @@ class LimeSample:
     label : object
         The class that was explained, or None for a regressor.
     explanation : lime.explanation.Explanation or lime.lime_image.ImageExplanation
-        lime's own result, which knows the class by its column in the model's output.
+        lime's own result. Its ``as_list`` takes `label`, and its other methods take `column`.
+    column : int
+        The position of `label` among the model's outputs, by which lime knows the class.
 
     Examples
     --------
@@ -59,9 +62,28 @@ class LimeSample:
     label: Any
     explanation: Any
 
+    @property
+    def column(self) -> int:
+        """The position of `label` among the model's outputs, by which lime knows the class."""
+        # For a regressor, lime keeps the terms under 1, and under 0 with the opposite signs.
+        return int(max(self.explanation.local_exp))
+
     def __repr__(self) -> str:
         n_samples, n_features = self.interpretable.shape
         return f"LimeSample(<{n_samples:,} samples, {n_features:,} features>, label={self.label!r})"
+
+
+class _TermsByClass(dict):
+    """lime's terms by output column, which also answers to the class that was explained."""
+
+    def __init__(self, terms: Mapping[int, Any], label: Any) -> None:
+        super().__init__(terms)
+        self._label = label
+
+    def __missing__(self, key: Any) -> Any:
+        if key != self._label:
+            raise KeyError(key)
+        return self[max(self)]
 
 
 def sample_lime(
@@ -109,19 +131,23 @@ def sample_lime(
     ((5000, 4), 0)
     """
     domain = _domain_of(instance, explainer)
-    row = domain.take(only_row(domain.collect(instance, "instance")), [0])
+    given = only_row(domain.collect(instance, "instance"))
+    row = domain.take(given, [0])
     options, labels = adapt.read_explain_kwargs(explain_kwargs)
     recorder = Recorder(Model.wrap(model, domain, label=label, labels=labels))
     adapter = adapt.adapt(explainer, options, domain)
     assert isinstance(adapter, LimeAdapter)
     adapt.check_all_used(options, [adapter])
     run, explanation = adapter.capture(recorder, row, draw_seed(random_state))
-    if is_collapsed(explanation.effective_samples, len(run.weights)):
+    if is_collapsed(explanation.effective_samples, len(run.fit.weights)):
         warnings.warn(CONCENTRATED_WEIGHTS, stacklevel=2)
+    if domain.kind == "image" and DROPPED_BAND in conversions([], given):
+        warnings.warn(DROPPED_BAND, stacklevel=2)
+    run.explanation.local_exp = _TermsByClass(run.explanation.local_exp, recorder.label)
     return LimeSample(
         samples=recorder.samples if domain.kind == "image" else domain.present(recorder.samples),
-        interpretable=run.interpretable,
-        weights=run.weights,
+        interpretable=run.fit.data,
+        weights=run.fit.weights,
         predictions=recorder.predictions,
         label=recorder.label,
         explanation=run.explanation,
@@ -139,7 +165,7 @@ def _domain_of(instance: Any, explainer: Any) -> Domain:
         return TextDomain() if kind == "text" else ImageDomain()
     schema = TabularDomain.fit(instance, "instance")[0].schema
     lime_codes.check_fits(explainer, schema)
-    categorical = adapt.categorical_columns([explainer], schema.names)
+    categorical, _ = adapt.declared_by([explainer], schema.names, [])
     domain, _ = TabularDomain.fit(instance, "instance", categorical)
     # One row has no useful medians to stand in for its own missing numbers.
     medians = [lime_codes.training_median(explainer, j) for j in domain.schema.numeric]

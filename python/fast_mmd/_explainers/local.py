@@ -11,12 +11,15 @@ import pandas as pd
 
 from fast_mmd._domains import Model, TabularDomain
 from fast_mmd._domains.schema import Categorical
-from fast_mmd._explainers.base import Explanation, Recorder, only_row
+from fast_mmd._explainers.additive import fit_additive
+from fast_mmd._explainers.base import Explanation, Family, Recorder, only_row
 from fast_mmd._explainers.local_explanation import LocalExplanation
 from fast_mmd._explainers.samplers import SAMPLERS
-from fast_mmd._explainers.surrogates import SURROGATES, WeightedSamples
+from fast_mmd._explainers.surrogates import WeightedSamples, fit_ridge, fit_tree
 from fast_mmd._neighbors import default_n_neighbors
 from fast_mmd._options import RandomState, check_choice, check_count, draw_seed
+
+SURROGATES = {"ridge": fit_ridge, "tree": fit_tree, "additive": fit_additive}
 
 _NUM_FEATURES = 10
 _NUM_SAMPLES = 5000
@@ -30,17 +33,23 @@ class LocalExplainer:
     data : DataFrame or array
         Training rows to sample from. An audit of this explainer needs other rows as its
         reference.
-    sampler : {"swap", "gower", "lime"}, default "swap"
+    sampler : {"swap", "probe", "gower", "lime"}, default "swap"
         "swap" draws one of the instance's neighbors and replaces each cell, with probability
-        0.25, by that of another neighbor. "gower" takes the real rows, weighted by their Gower
-        similarity to the instance. "lime" takes lime's own samples and weights.
-    surrogate : {"ridge", "tree"}, default "ridge"
+        0.25, by that of another neighbor. "probe" does so too, and then gives half of the samples
+        one column of a random row, which shows the effect of a value that all neighbors share.
+        "gower" takes the real rows, weighted by their Gower similarity to the instance.
+        "lime" takes lime's own samples and weights.
+    surrogate : {"ridge", "tree", "additive"}, default "ridge"
         A weighted ridge on standardized numbers and one-hot categories, or a regression tree of
-        depth 3.
+        depth 3. "additive" is a ridge that also knows whether a number is missing, and whether it
+        is in the instance's quartile. With "probe", it is the remedy to try first.
     n_neighbors : int, optional
-        How many neighbors "swap" draws from. By default a quarter of `data`, at most 100.
+        How many neighbors "swap" and "probe" draw from.
+        By default a quarter of `data`, at most 100.
     categorical : list of names or positions, optional
         Numeric columns to treat as categories. Other columns that are not numeric always are.
+    ignore : list of names or positions, optional
+        Columns that reach the model with the instance's value, and are not explained.
     random_state : int, Generator or RandomState, optional
         The seed. One explainer always gives one instance the same samples.
 
@@ -60,16 +69,17 @@ class LocalExplainer:
         self,
         data: Any,
         *,
-        sampler: Literal["swap", "gower", "lime"] = "swap",
-        surrogate: Literal["ridge", "tree"] = "ridge",
+        sampler: Literal["swap", "probe", "gower", "lime"] = "swap",
+        surrogate: Literal["ridge", "tree", "additive"] = "ridge",
         n_neighbors: int | None = None,
         categorical: Categorical = None,
+        ignore: Categorical = None,
         random_state: RandomState = None,
     ) -> None:
         self._sampler_name = check_choice("sampler", sampler, SAMPLERS)
         self._surrogate_name = check_choice("surrogate", surrogate, SURROGATES)
         self._seed = draw_seed(random_state)
-        self._domain, self._rows = TabularDomain.fit(data, "data", categorical)
+        self._domain, self._rows = TabularDomain.fit(data, "data", categorical, ignore=ignore)
         if len(self._rows) < 2:
             raise ValueError("data must have at least 2 rows; give one column as shape (n, 1)")
         if n_neighbors is None:
@@ -111,7 +121,8 @@ class LocalExplainer:
         """
         _check_sizes(num_features, num_samples)
         row = only_row(self._domain.collect(instance, "instance"))
-        recorder = Recorder(Model.wrap(model, self._domain, label=label))
+        held = self._domain.held(instance, "instance")
+        recorder = Recorder(Model.wrap(model, self._domain, label=label).holding(held))
         entropy = self._seed, int(self._domain.digests(row)[0])
         seed = int(np.random.SeedSequence(entropy).generate_state(1, np.uint64)[0])
         weights = self._sampler.draw(recorder, row, num_samples - 1, seed)
@@ -141,15 +152,19 @@ class Remedy:
     def of(cls, explainer: LocalExplainer, domain: TabularDomain) -> Remedy:
         """Describe `explainer` with the column order and dtypes that the model gets in `domain`."""
         own = explainer._remedy
-        rows = domain.collect(own.domain.present(own.rows), "the LocalExplainer's data")
-        categorical = categorical_names(explainer, domain.schema.names)
+        data = own.rows if own.domain.schema.ignored else own.domain.present(own.rows)
+        rows = domain.collect(data, "the LocalExplainer's data")
+        categorical, _ = declared_columns(explainer, domain.schema.given_names)
+        categorical = [name for name in categorical if name in domain.schema.names]
         conformed, rows = TabularDomain.fit(rows, "data", categorical)
         return replace(own, domain=conformed, rows=rows)
 
     def fit(self, recorder: Recorder, weights: np.ndarray, num_features: int) -> Explanation:
         """Fit the surrogate to the samples that `recorder` holds."""
         domain = self.domain.including(recorder.samples.iloc[:1])
-        samples = WeightedSamples(domain, recorder.samples, recorder.predictions, weights)
+        samples = WeightedSamples(
+            domain, recorder.samples, recorder.predictions, weights, self.rows
+        )
         return SURROGATES[self.surrogate](samples, num_features)
 
     def __str__(self) -> str:
@@ -162,6 +177,9 @@ class Remedy:
 class LocalAdapter:
     """A `Remedy` as an `Explainer`."""
 
+    family: Family = "local"
+    n_reruns = 1
+
     def __init__(self, remedy: Remedy, explain_kwargs: Mapping[str, Any]) -> None:
         self.remedy = remedy
         self.options = {
@@ -172,6 +190,7 @@ class LocalAdapter:
         _check_sizes(self._num_features, num_samples)
         self._sampler = SAMPLERS[remedy.sampler](remedy.domain, remedy.rows, remedy.n_neighbors)
         self.n_samples = self._sampler.n_available(num_samples - 1)
+        self.batch_size = self.n_samples + 1
         self.description = str(remedy)
 
     @property
@@ -184,11 +203,13 @@ class LocalAdapter:
         return self.remedy.fit(recorder, weights, self._num_features)
 
 
-def categorical_names(explainer: LocalExplainer, names: list[Any]) -> list[Any]:
-    """Return which of a table's column `names` the explainer takes for categories."""
+def declared_columns(explainer: LocalExplainer, names: list[Any]) -> tuple[list[Any], list[Any]]:
+    """Return which of a table's column `names` the explainer takes for categories, and ignores."""
     own = explainer._domain.schema
-    names = own.names if own.form.has_names and set(own.names) == set(names) else names
-    return [names[j] for j in own.categories if j < len(names)]
+    by_name = own.form.has_names and set(own.given_names) <= set(names)
+    renamed = dict(zip(own.given_names, own.given_names if by_name else names, strict=False))
+    categorical = [renamed[name] for name in explainer._domain.categorical if name in renamed]
+    return categorical, [renamed[name] for name in own.ignored if name in renamed]
 
 
 def _check_sizes(num_features: int, num_samples: int) -> None:

@@ -19,6 +19,8 @@ class LocalExplanation:
 
     Attributes
     ----------
+    label : object
+        The class that was explained, or None for a regressor.
     score : float
         The surrogate's weighted R² on its own samples. Higher is better.
     rule : str or None
@@ -44,8 +46,14 @@ class LocalExplanation:
         self._label = label
 
     @property
+    def label(self) -> Any:
+        """The class that was explained, or None for a regressor."""
+        return self._label
+
+    @property
     def score(self) -> float:
         """The surrogate's weighted R² on its own samples."""
+        assert self._explanation.score is not None
         return self._explanation.score
 
     @property
@@ -64,7 +72,8 @@ class LocalExplanation:
             For a ridge, ``"age (per +4.3)"`` weighs a rise of 4.3 in the column's own units,
             which is its standard deviation in the samples, and ``"plan = full"`` weighs the
             instance's category against the others there. For a tree, each condition of `rule`
-            weighs what it adds to the samples' mean output.
+            weighs what it adds to the samples' mean output. For the additive surrogate,
+            ``"age = 67"`` weighs the instance's value against the column's values in the data.
         """
         return [(term.name, term.weight) for term in self._explanation.terms]
 

@@ -18,6 +18,7 @@ from fast_mmd._explainers.lime.tabular import DefaultLime, TabularLime
 from fast_mmd._neighbors import NeighborSearch
 
 _SWAP_PROBABILITY = 0.25
+_PROBE_PROBABILITY = 0.5
 
 
 class Sampler(Protocol):
@@ -44,12 +45,30 @@ class SwapSampler:
 
     def draw(self, recorder: Recorder, instance: pd.DataFrame, n: int, seed: int) -> np.ndarray:
         neighbors = self._search.nearest(self._domain.embed(instance), self._n_neighbors)
-        rng = np.random.default_rng(seed)
-        shape = n, self._codes.shape[1]
-        swapped = rng.random(shape) < _SWAP_PROBABILITY
-        donors = np.where(swapped, rng.choice(neighbors, shape), rng.choice(neighbors, (n, 1)))
+        donors = self._donors(neighbors, n, np.random.default_rng(seed))
         _record(recorder, self._domain, instance, np.take_along_axis(self._codes, donors, axis=0))
         return np.ones(n + 1)
+
+    def _donors(self, neighbors: np.ndarray, n: int, rng: np.random.Generator) -> np.ndarray:
+        """Return, for each cell of `n` samples, the row of the data that it is taken from."""
+        shape = n, self._codes.shape[1]
+        swapped = rng.random(shape) < _SWAP_PROBABILITY
+        return np.where(swapped, rng.choice(neighbors, shape), rng.choice(neighbors, (n, 1)))
+
+
+class ProbeSampler(SwapSampler):
+    """Swapped neighbors, of which half take one column from any row of the data.
+
+    That shows the effect of a value that all neighbors share, which swapping never varies.
+    """
+
+    def _donors(self, neighbors: np.ndarray, n: int, rng: np.random.Generator) -> np.ndarray:
+        donors = super()._donors(neighbors, n, rng)
+        probed = np.flatnonzero(rng.random(n) < _PROBE_PROBABILITY)
+        n_rows, n_columns = self._codes.shape
+        columns = rng.integers(n_columns, size=len(probed))
+        donors[probed, columns] = rng.integers(n_rows, size=len(probed))
+        return donors
 
 
 class GowerSampler:
@@ -93,6 +112,7 @@ SAMPLERS: dict[str, Callable[[TabularDomain, pd.DataFrame, int], Sampler]] = {
     "lime": LimeSampler,
     "gower": GowerSampler,
     "swap": SwapSampler,
+    "probe": ProbeSampler,
 }
 
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
@@ -24,12 +23,16 @@ _TREE_DEPTH = 3
 
 @dataclass(frozen=True, eq=False)
 class WeightedSamples:
-    """What a surrogate is fitted to. Row 0 is the instance, whose categories `domain` knows."""
+    """What a surrogate is fitted to. Row 0 is the instance, whose categories `domain` knows.
+
+    `data` are the real rows that the sampler was built on.
+    """
 
     domain: TabularDomain
     rows: pd.DataFrame
     targets: np.ndarray
     weights: np.ndarray
+    data: pd.DataFrame
 
     @cached_property
     def codes(self) -> np.ndarray:
@@ -193,9 +196,3 @@ def _shorten(threshold: float, values: np.ndarray) -> str:
         if np.array_equal(values <= rounded, values <= threshold):
             return f"{rounded:.16g}"
     return repr(float(threshold))
-
-
-SURROGATES: dict[str, Callable[[WeightedSamples, int], Explanation]] = {
-    "ridge": fit_ridge,
-    "tree": fit_tree,
-}

@@ -6,7 +6,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 
 from fast_mmd._options import smallest_pvalue
-from fast_mmd._report.records import Key
+from fast_mmd._report.plain import Key
 from fast_mmd._report.view import View
 from fast_mmd._wording import column, count, name, number, percent, printable, series
 

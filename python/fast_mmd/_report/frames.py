@@ -10,7 +10,13 @@ from itertools import permutations, product
 import numpy as np
 import pandas as pd
 
-from fast_mmd._report.records import COLUMNS, FIGURE_COLUMNS, AuditRecord, ColumnShift
+from fast_mmd._report.records import (
+    COLUMNS,
+    FIGURE_COLUMNS,
+    SCORE_COLUMNS,
+    AuditRecord,
+    ColumnShift,
+)
 
 GROUP = ["explainer", "n_neighbors"]
 TESTS = ("data_shift", "label_shift")
@@ -29,7 +35,7 @@ def results(record: AuditRecord) -> pd.DataFrame:
         # Beside a missing key, pandas would turn integers into floats.
         if frame[name].dtype.kind == "f" and any(isinstance(key, int) for key in keys):
             frame[name] = pd.Series(keys, dtype=object)
-    return frame.astype(dict.fromkeys(FIGURE_COLUMNS, float))
+    return frame.astype(dict.fromkeys([*FIGURE_COLUMNS, *SCORE_COLUMNS], float))
 
 
 def summary(results: pd.DataFrame, alpha: float) -> pd.DataFrame:

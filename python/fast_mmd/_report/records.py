@@ -1,26 +1,20 @@
 """Everything that an audit found, as frozen dataclasses of plain values.
 
-`AuditRecord` is the top level. The audit writes one and the report only reads it. `to_plain` and
-`from_plain` convert any record to and from values that `json` can write in strict mode, for saved
-reports and checkpoints alike. A figure that is undefined is None, never NaN.
+`AuditRecord` is the top level. The audit writes one and the report only reads it. Saved reports
+and checkpoints hold these, so a new field needs a default. A figure that is undefined is None,
+never NaN.
 """
 
 from __future__ import annotations
 
-import datetime
-import math
-import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Annotated, Any, Literal, TypeAlias, TypeVar
+from typing import Annotated, Any, Literal, TypeAlias
 
 import msgspec
-import numpy as np
-import pandas as pd
 
-Finite: TypeAlias = Annotated[float, msgspec.Meta(ge=-sys.float_info.max, le=sys.float_info.max)]
-Share: TypeAlias = Annotated[float, msgspec.Meta(ge=0, le=1)]
-Count: TypeAlias = Annotated[int, msgspec.Meta(ge=0)]
+from fast_mmd._report.plain import Count, Finite, Key, Share
+
 DataKind: TypeAlias = Literal["tabular", "text", "image"]
 
 KEY_COLUMNS = ("explainer", "instance", "n_neighbors", "label")
@@ -39,100 +33,9 @@ FIGURE_COLUMNS = (
     "rmse_constant",
     "impossible_share",
 )
-COLUMNS = (*KEY_COLUMNS, *FIGURE_COLUMNS, "skipped")
-
-_Record = TypeVar("_Record")
-
-
-def to_plain(record: object) -> Any:
-    """Return `record` as dicts, sequences, strings and numbers."""
-    return msgspec.to_builtins(record)
-
-
-def from_plain(kind: type[_Record], plain: object) -> _Record:
-    """Rebuild a record of type `kind`, or raise a ValueError that says where `plain` is wrong."""
-    try:
-        return msgspec.convert(plain, kind)
-    except (msgspec.ValidationError, RecursionError) as error:
-        raise ValueError(str(error)) from None
-
-
-@dataclass(frozen=True)
-class Key:
-    """An index label, a column name or a class, in a form that keeps its type through JSON.
-
-    Make one with `Key.of(value)` and read it with `.value`. A value of a type that is not listed
-    in `_KEY_READERS` is kept as its text.
-    """
-
-    content: bool | int | Finite | str | tuple[Key, ...] | None
-    type: str = "plain"
-
-    def __post_init__(self) -> None:
-        try:
-            hash(self.value)
-        except (LookupError, TypeError, ValueError, OverflowError):
-            raise ValueError(f"{self.content!r} is not a key of type {self.type!r}") from None
-
-    @classmethod
-    def of(cls, value: object) -> Key:
-        """Return the key that stands for `value`."""
-        if value is None or value is pd.NA or value is pd.NaT:
-            return cls(None)
-        if isinstance(value, tuple):
-            return cls(tuple(map(cls.of, value)))
-        if isinstance(value, (datetime.datetime, np.datetime64)):
-            moment = pd.Timestamp(value)
-            zone = getattr(moment.tz, "key", None) or getattr(moment.tz, "zone", None)
-            return cls.of((moment.isoformat(), zone))._as("timestamp")
-        if isinstance(value, datetime.date):
-            return cls(value.isoformat(), "date")
-        if isinstance(value, (datetime.timedelta, np.timedelta64)):
-            return cls(str(pd.Timedelta(value)), "timedelta")
-        if isinstance(value, pd.Period):
-            return cls.of((str(value), value.freqstr))._as("period")
-        if isinstance(value, pd.Interval):
-            return cls.of((value.left, value.right, value.closed))._as("interval")
-        if isinstance(value, np.generic):
-            value = value.item()
-        if isinstance(value, float) and not math.isfinite(value):
-            return cls(None) if math.isnan(value) else cls(str(value), "float")
-        for plain_type in (bool, int, float):
-            if isinstance(value, plain_type):
-                return cls(plain_type(value))
-        return cls(str(value))
-
-    @property
-    def value(self) -> Any:
-        """The label itself."""
-        if isinstance(self.content, tuple):
-            return _KEY_READERS[self.type](tuple(part.value for part in self.content))
-        return _KEY_READERS[self.type](self.content)
-
-    def __str__(self) -> str:
-        if self.type == "plain" and isinstance(self.content, tuple):
-            parts = (repr(k.value) if isinstance(k.value, str) else str(k) for k in self.content)
-            return f"({', '.join(parts)})"
-        return str(self.value)
-
-    def _as(self, key_type: str) -> Key:
-        return Key(self.content, key_type)
-
-
-def _read_timestamp(content: tuple[str, str | None]) -> pd.Timestamp:
-    text, zone = content
-    return pd.Timestamp(text) if zone is None else pd.Timestamp(text).tz_convert(zone)
-
-
-_KEY_READERS: dict[str, Callable[[Any], object]] = {
-    "plain": lambda content: content,
-    "float": float,
-    "timestamp": _read_timestamp,
-    "date": datetime.date.fromisoformat,
-    "timedelta": pd.Timedelta,
-    "period": lambda content: pd.Period(*content),
-    "interval": lambda content: pd.Interval(*content),
-}
+CHECKS = ("sufficiency_model", "sufficiency_real", "deletion", "fit_real", "stability")
+SCORE_COLUMNS = (*CHECKS, "error_at_instance")
+COLUMNS = (*KEY_COLUMNS, *FIGURE_COLUMNS, "skipped", *SCORE_COLUMNS)
 
 
 @dataclass(frozen=True)
@@ -141,6 +44,9 @@ class Measures:
 
     `undefined` maps the name of each figure that is None to the reason, a clause such as
     "real images share no superpixels with the instance".
+
+    `scores` has a gain and a total for each score, which is their ratio. A score that does not
+    apply to the explainer or the data is neither there nor in `undefined`.
     """
 
     n_neighbors: Count
@@ -158,6 +64,17 @@ class Measures:
     rmse_constant: Finite | None = None
     impossible_share: Share | None = None
     undefined: dict[str, str] = field(default_factory=dict)
+    scores: dict[str, tuple[Finite, Finite]] = field(default_factory=dict)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update({"scores": {}} | state)  # The first release's pickles lack them.
+
+    def value_of(self, score: str) -> float | None:
+        """Return one of `scores`, unless it is missing or its total is 0."""
+        gain, total = self.scores.get(score, (0, 0))
+        if total == 0:
+            return None
+        return min(max(gain, 0), 1) if score == "stability" else gain / total
 
 
 @dataclass(frozen=True)
@@ -201,6 +118,10 @@ class InstanceRecord:
     `label.value` is None for a regressor. `terms` are the explanation's (name, weight) pairs,
     largest first, and `rule` is a tree surrogate's rule. `measures` has one entry for each n.
     If `skipped` gives a reason, there are no measures, terms or projection.
+
+    The scores are about the `top_k` of its `n_parts` columns, words or superpixels; both are 0 if
+    it was audited before there were scores. Unless it `is_repeatable`, the model gave it another
+    output when asked again.
     """
 
     explainer: str
@@ -214,6 +135,9 @@ class InstanceRecord:
     rule: str | None = None
     measures: tuple[Measures, ...] = ()
     projection: Projection | None = None
+    top_k: Count = 0
+    n_parts: Count = 0
+    is_repeatable: bool = True
 
 
 @dataclass(frozen=True)
@@ -242,7 +166,7 @@ class ImpossibleValues:
 
     `example` is such a value, and `low` and `high` are the range, or None for a categorical
     column. If `few_valued`, the column is numeric with only `n_distinct` real values, and
-    declaring it categorical is the cure.
+    declaring it categorical is the cure. `real_share` is the leave-one-out rate of real rows.
     """
 
     column: Key
@@ -252,6 +176,7 @@ class ImpossibleValues:
     high: Finite | None
     n_distinct: Count
     few_valued: bool
+    real_share: Share = 0.0
 
 
 @dataclass(frozen=True)
@@ -269,11 +194,24 @@ class ImpossiblePairs:
 
 
 @dataclass(frozen=True)
+class ImpossibleGroup:
+    """One-hot `columns`, of which `share` of the samples have several set.
+
+    If the group `is_complete`, every real row has one set, and samples with none count too.
+    """
+
+    columns: tuple[Key, ...]
+    share: Share
+    is_complete: bool
+
+
+@dataclass(frozen=True)
 class Impossible:
     """The impossible samples of one explainer on a table, over all instances at the largest n.
 
     `value_share` of the samples have an impossible value, `pair_share` an impossible pair, and
-    `share` either. The `real_` shares are the leave-one-out rates among the reference's own rows,
+    `share` either or a broken one of the `groups`.
+    The `real_` shares are the leave-one-out rates among the reference's own rows,
     which is what a perfect sampler would score. `values` and `pairs` are sorted, commonest first.
     """
 
@@ -286,6 +224,7 @@ class Impossible:
     real_pair_share: Share
     values: tuple[ImpossibleValues, ...]
     pairs: tuple[ImpossiblePairs, ...]
+    groups: tuple[ImpossibleGroup, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -299,7 +238,10 @@ class MissingNumbers:
 
 @dataclass(frozen=True)
 class Note:
-    """A fault of an explainer, as whole sentences, and on how many instances it showed."""
+    """A fault of an explainer, as whole sentences, and on how many instances it showed.
+
+    `explainer` is empty if the note is about the model or the data.
+    """
 
     explainer: str
     text: str
@@ -313,6 +255,7 @@ class Settings:
     `seed` is the one that was used, also if none was given. `label.value` is None where each
     instance's predicted class was explained. `explainers` maps names to descriptions, in order.
     If the audit was run as a `command`, its advice names flags rather than arguments.
+    `families` has the kind of each explainer, and `recipes` the code that builds some of them.
     """
 
     model: str
@@ -327,6 +270,20 @@ class Settings:
     n_permutations: Count
     seed: Count
     command: bool = False
+    top_k: Count | None = None
+    ignore: tuple[Key, ...] = ()
+    families: dict[str, str] | None = None
+    recipes: dict[str, str] | None = None
+
+
+@dataclass(frozen=True)
+class Origin:
+    """A short name of the `model`, the `date`, and fingerprints of the `data` and its `outputs`."""
+
+    model: str
+    date: str
+    data: str
+    outputs: str
 
 
 @dataclass(frozen=True)
@@ -336,7 +293,8 @@ class AuditRecord:
     `instances` holds every instance for the first explainer, then for the second, and so on.
     `n_reference` counts the rows that neighbors were drawn from. If `n_building` is not None, the
     user's reference was split, and that many other rows built the explainers. `columns`,
-    `impossible` and `missing` are empty unless `kind` is "tabular".
+    `impossible` and `missing` are empty unless `kind` is "tabular", as are `identifiers`, the
+    columns that only name their rows, and `column_names`, the explainer's names for an array's.
     """
 
     kind: DataKind
@@ -350,6 +308,9 @@ class AuditRecord:
     impossible: tuple[Impossible, ...] = ()
     missing: tuple[MissingNumbers, ...] = ()
     notes: tuple[Note, ...] = ()
+    identifiers: tuple[Key, ...] = ()
+    column_names: dict[str, str] | None = None
+    origin: Origin | None = None
 
     def __post_init__(self) -> None:
         for instance in self.instances:
@@ -372,6 +333,7 @@ class AuditRecord:
                     "label": label,
                     **{name: getattr(measures, name) for name in FIGURE_COLUMNS},
                     "skipped": instance.skipped,
+                    **{name: measures.value_of(name) for name in SCORE_COLUMNS},
                 }
 
 
@@ -391,6 +353,7 @@ class ImpossibleCounts:
 
     `values` holds (column, count, example). `pairs` holds (column, column, count, code, code,
     count of those codes) for the 100 worst pairs of columns, so that wide tables stay small.
+    `groups` counts the samples that break each one-hot group, of `n_samples` in all.
     """
 
     n_either: Count
@@ -398,6 +361,8 @@ class ImpossibleCounts:
     n_pairs: Count
     values: tuple[tuple[Count, Count, Finite | str], ...]
     pairs: tuple[tuple[Count, Count, Count, Count, Count, Count], ...]
+    groups: tuple[Count, ...] = ()
+    n_samples: Count | None = None
 
 
 @dataclass(frozen=True)

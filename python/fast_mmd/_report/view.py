@@ -10,7 +10,8 @@ import pandas as pd
 from fast_mmd._explainers.base import is_collapsed
 from fast_mmd._options import check_choice
 from fast_mmd._report import frames
-from fast_mmd._report.records import AuditRecord, InstanceRecord, Key
+from fast_mmd._report.plain import Key
+from fast_mmd._report.records import AuditRecord, InstanceRecord
 
 _NOUNS = {"tabular": "row", "text": "document", "image": "image"}
 #: The figures that say which instances are worst; the first that is defined counts.

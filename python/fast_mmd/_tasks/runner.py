@@ -24,6 +24,7 @@ from typing import Any, TypeAlias, TypeVar
 import cloudpickle
 import joblib
 import numpy as np
+import sklearn
 from joblib.parallel import get_active_backend
 
 from fast_mmd._progress import Progress, ProgressBar
@@ -78,12 +79,16 @@ def task_seed(seed: int, position: int) -> int:
 
 def check_jobs(n_jobs: object) -> None:
     """Refuse an `n_jobs` that joblib would refuse or misread only after the work has begun."""
-    if n_jobs is None:
-        return
-    if isinstance(n_jobs, bool) or not isinstance(n_jobs, (int, np.integer)):
+    if isinstance(n_jobs, bool) or not isinstance(n_jobs, (int, np.integer, type(None))):
         raise TypeError(f"n_jobs must be an integer or None, not {n_jobs!r}")
     if n_jobs == 0:
         raise ValueError("n_jobs must be a number of processes, or -1 for all cores, not 0")
+    backend, _ = get_active_backend()
+    if type(backend).__name__ == "MultiprocessingBackend" and joblib.effective_n_jobs(n_jobs) > 1:
+        raise ValueError(
+            "joblib's 'multiprocessing' backend cannot hand over each result as it finishes: "
+            "use its default 'loky', which also runs processes, or 'threading' or 'dask'"
+        )
 
 
 def dispatch(
@@ -92,7 +97,7 @@ def dispatch(
     """Yield each task's position and result as soon as it finishes."""
     # Tasks on threads share this limit, so that one's end cannot lift it for the others.
     with one_blas_thread():
-        yield from _on_backend(partial(_run, function, shared), tasks, n_jobs)
+        yield from _on_backend(partial(_run, function, shared, sklearn.get_config()), tasks, n_jobs)
 
 
 def _on_backend(
@@ -128,10 +133,15 @@ def _on_backend(
 
 
 def _run(
-    function: Callable[..., Any], shared: object, task: Task, n_threads: int | None
+    function: Callable[..., Any],
+    shared: object,
+    config: dict[str, Any],
+    task: Task,
+    n_threads: int | None,
 ) -> tuple[int, Any]:
     position, item, seed = task
-    with one_blas_thread():
+    # scikit-learn's configuration belongs to one thread, and pipelines may rely on it.
+    with one_blas_thread(), sklearn.config_context(**config):
         return position, function(shared, item, seed, n_threads)
 
 

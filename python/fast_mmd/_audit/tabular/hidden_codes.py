@@ -44,11 +44,14 @@ class _Probe:
     def __init__(
         self, model: Model, reference: Reference, table: TableDiagnostics, command: bool
     ) -> None:
-        self._model, self._table, self._command = model, table, command
+        self._table, self._command = table, command
         positions = np.linspace(
             0, len(table.codes) - 1, min(len(table.codes), _PROBED_ROWS), dtype=int
         )
         self._codes = table.domain.schema.encode(table.domain.take(reference.rows, positions))
+        self._model = model.holding(
+            None if reference.held is None else reference.held.take(positions)
+        )
         self._outputs = reference.outputs[positions]
         self._jump = _JUMP * np.ptp(reference.outputs, axis=0).max()
 
@@ -79,7 +82,7 @@ class _Probe:
         values = codes[:, columns]
         lowered = values - np.maximum(_NUDGE, np.spacing(np.abs(values)))
         codes[:, columns] = np.maximum(lowered, self._table.codes[:, columns].min(axis=0))
-        outputs, _ = self._model.evaluate(self._table.domain.schema.decode(codes))
+        outputs = self._model.outputs(self._table.domain.schema.decode(codes))
         steady = np.isclose(outputs, self._outputs, rtol=1e-6, atol=self._jump).all(axis=1)
         return bool(np.mean(~steady) > _JUMPING_SHARE)
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import hashlib
 import threading
 from dataclasses import dataclass, field, replace
+from http.client import responses
 from pathlib import Path
 from typing import Any
 
@@ -189,9 +190,19 @@ def _download(name: str) -> Path:
         others = " or ".join(f"--network {other}" for other in HUB_FILES if other != name)
         raise OSError(
             f"The weights of {name} ({filename} in huggingface.co/{repository}) could not be "
-            f"downloaded: {type(error).__name__}. Check the connection, or use {others}, or give "
+            f"downloaded: {_refusal(error)}. Use {others}, or give "
             f"--network {_LOCAL_FILES}."
         ) from error
+
+
+def _refusal(error: BaseException) -> str:
+    """Say why a download failed. The hub's client wraps some answers in a connection error."""
+    cause: BaseException | None = error
+    while cause is not None:
+        if status := getattr(getattr(cause, "response", None), "status_code", None):
+            return f"the hub answered {status} ({responses.get(status, 'an error')})"
+        cause = cause.__cause__
+    return f"{type(error).__name__}, so check the connection"
 
 
 def _read(path: Path) -> Any:

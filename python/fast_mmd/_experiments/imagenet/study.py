@@ -12,6 +12,7 @@ import numpy as np
 from fast_mmd._atomic import write_figure
 from fast_mmd._audit.neighborhood import Neighborhood, Reference
 from fast_mmd._domains import ImageDomain, Model
+from fast_mmd._domains.estimators import Predictor
 from fast_mmd._experiments.archives import open_folder
 from fast_mmd._experiments.imagenet.embeddings import embed_files
 from fast_mmd._experiments.imagenet.folder import (
@@ -121,9 +122,9 @@ def _accuracy(paths: Sequence[Path], probabilities: np.ndarray, network: Network
 
 
 def _study_image(study: Study, image: np.ndarray, seed: int, n_threads: int | None) -> Findings:
-    network = study.model.function
+    network = study.model.predictor.function
     assert isinstance(network, Network)
-    model = replace(study.model, function=network.on_threads(n_threads))
+    model = replace(study.model, predictor=Predictor(network.on_threads(n_threads)))
     return study_instance(replace(study, model=model), image, seed, n_threads)
 
 

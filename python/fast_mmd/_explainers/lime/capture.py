@@ -4,33 +4,44 @@ from __future__ import annotations
 
 import copy
 import inspect
+import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
+from scipy import sparse
 
 from fast_mmd._domains import Batch
-from fast_mmd._explainers.base import Explanation, Recorder, Term
+from fast_mmd._explainers.base import Explanation, Family, Parts, Recorder, Term
+from fast_mmd._explainers.lime.stability import LimeFit
 from fast_mmd._options import check_count
 
 
 @dataclass(frozen=True, eq=False)
 class LimeRun:
-    """One call of `explain_instance`: its result, and what lime fitted and found."""
+    """One call of `explain_instance`: its result, what lime fitted, and what it found.
+
+    `regressor` is the user's own, as lime fitted it on the interpretable columns `fitted_on`.
+    """
 
     explanation: Any
-    interpretable: np.ndarray
-    weights: np.ndarray
+    fit: LimeFit
     intercept: float
     features: np.ndarray
     coefficients: np.ndarray
     score: float
+    regressor: Any
+    fitted_on: np.ndarray
 
     def surrogate(self, selected: np.ndarray) -> np.ndarray:
         """Return the surrogate's predictions, given the interpretable form of its `features`."""
-        return self.intercept + selected @ self.coefficients
+        if self.regressor is None:
+            return self.intercept + selected @ self.coefficients
+        places = {feature: place for place, feature in enumerate(self.features)}
+        return np.ravel(self.regressor.predict(selected[:, [places[j] for j in self.fitted_on]]))
 
     def summarize(
         self,
@@ -39,23 +50,30 @@ class LimeRun:
         *,
         unpredictable: str | None = None,
         notes: tuple[str, ...] = (),
+        parts: Parts | None = None,
     ) -> Explanation:
         """Return the explanation, given its `features`' names and their form in real rows."""
         terms = zip(names, self.coefficients.tolist(), self.features.tolist(), strict=True)
+        fitted = self.surrogate(self.fit.data[:, self.features])
+        can_refit = self.regressor is None and self.fit.can_be_redone
         return Explanation(
-            weights=self.weights,
-            fitted=self.surrogate(self.interpretable[:, self.features]),
+            weights=self.fit.weights,
+            fitted=fitted,
             score=self.score,
             terms=tuple(Term(*term) for term in terms),
             predict=None if interpret is None else lambda rows: self.surrogate(interpret(rows)),
             unpredictable=unpredictable,
             notes=notes,
+            parts=parts,
+            stability=partial(self.fit.stability, fitted) if can_refit else None,
         )
 
 
 class LimeAdapter(ABC):
     """A lime explainer as an `Explainer`. Each kind of data has a subclass."""
 
+    family: Family = "lime"
+    n_reruns = 3
     _default_samples = 5000
 
     def __init__(self, explainer: Any, explain_kwargs: Mapping[str, Any]) -> None:
@@ -69,6 +87,7 @@ class LimeAdapter(ABC):
         self.n_samples = check_count("num_samples", settings["num_samples"], minimum=2) - 1
         for name in {"num_features", "batch_size"} & self.options.keys():
             check_count(name, self.options[name])
+        self.batch_size = min(settings.get("batch_size", self.n_samples + 1), self.n_samples + 1)
         _check_regressor(self.options.get("model_regressor"))
 
     @property
@@ -117,12 +136,18 @@ class LimeAdapter(ABC):
         return copy.deepcopy(explainer, memo)
 
     def _run(
-        self, explainer: Any, instance: Any, predict: Callable[[Any], Any], recorder: Recorder
+        self,
+        explainer: Any,
+        instance: Any,
+        predict: Callable[[Any], Any],
+        recorder: Recorder,
+        seed: int,
     ) -> LimeRun:
         """Call `explain_instance` on a copy from `_reseeded`, for the recorder's label."""
-        fit = explainer.base.explain_instance_with_data
+        base = explainer.base
+        fit, select = base.explain_instance_with_data, base.feature_selection
         labels: list[int] = []
-        recorded: list[Any] = []
+        seen: dict[str, Any] = {}
 
         def predict_and_choose_label(samples: Any) -> Any:
             outputs = predict(samples)
@@ -130,38 +155,65 @@ class LimeAdapter(ABC):
             labels[:] = [recorder.column]
             return outputs
 
-        def fit_and_record(data: Any, outputs: Any, distances: Any, *args: Any, **kw: Any) -> Any:
-            result = fit(data, outputs, distances, *args, **kw)
-            recorded[:] = data, explainer.base.kernel_fn(distances), *result[:3]
-            return result
+        def select_and_record(*arguments: Any) -> Any:
+            selected = select(*arguments)
+            # With "auto", lime calls itself again, so the first to return has the method used.
+            seen.setdefault("fit", LimeFit(*arguments))
+            seen["fitted_on"] = np.asarray(selected)
+            return selected
+
+        def fit_and_record(*arguments: Any, **keywords: Any) -> Any:
+            seen["result"] = fit(*arguments, **keywords)
+            return seen["result"]
 
         options = {**self.options, "labels": labels, "top_labels": None}
-        if "model_regressor" in options:  # lime fits it in place.
-            options["model_regressor"] = copy.deepcopy(options["model_regressor"])
-        explainer.base.explain_instance_with_data = fit_and_record
+        regressor = _seeded_copy(options.get("model_regressor"), seed)  # lime fits it in place.
+        if regressor is not None:
+            options["model_regressor"] = regressor
+        base.explain_instance_with_data, base.feature_selection = fit_and_record, select_and_record
         explanation = explainer.explain_instance(instance, predict_and_choose_label, **options)
-        # The closure refers to the explainer, and that cycle would keep the samples in memory.
-        del explainer.base.explain_instance_with_data
-        data, weights, intercept, terms, score = recorded
+        # The closures refer to the explainer, and that cycle would keep the samples in memory.
+        del base.explain_instance_with_data, base.feature_selection
+        if "fit" not in seen or "result" not in seen or sparse.issparse(seen["fit"].data):
+            raise TypeError(
+                f"explainer is a {type(explainer).__name__} that does not fit lime's surrogate to "
+                "dense samples, so they cannot be read. For a table, give a function as explainer."
+            )
+        intercept, terms, score = seen["result"][:3]
         return LimeRun(
             explanation,
-            interpretable=data,
-            weights=np.asarray(weights, dtype=float),
+            seen["fit"],
             intercept=float(np.ravel(intercept)[0]),
             features=np.array([feature for feature, _ in terms], dtype=np.intp),
             coefficients=np.array([weight for _, weight in terms], dtype=float),
             score=float(score),
+            regressor=regressor,
+            fitted_on=seen["fitted_on"],
         )
+
+
+def _seeded_copy(regressor: Any, seed: int) -> Any:
+    """Copy the user's regressor, and give it the seed if it has none of its own."""
+    regressor = copy.deepcopy(regressor)
+    if getattr(regressor, "random_state", 0) is None:
+        regressor.random_state = seed % 2**32
+    return regressor
 
 
 def _check_regressor(regressor: Any) -> None:
     if regressor is None:
         return
     points = np.random.default_rng(0).random((30, 2))
-    trial = copy.deepcopy(regressor)
-    trial.fit(points, points.sum(axis=1), sample_weight=np.ones(len(points)))
+    trial, name = _seeded_copy(regressor, 0), type(regressor).__name__
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            trial.fit(points, points.sum(axis=1), sample_weight=np.ones(len(points)))
+    except (AttributeError, TypeError) as error:
+        raise TypeError(
+            f"lime needs a model_regressor whose fit takes sample_weight, not a {name} ({error})"
+        ) from error
     if not (hasattr(trial, "coef_") and hasattr(trial, "intercept_")):
         raise TypeError(
-            f"lime needs a linear model_regressor, and cannot use a {type(regressor).__name__}. "
+            f"lime needs a linear model_regressor, and cannot use a {name}. "
             "For a tree, use LocalExplainer(data, sampler='lime', surrogate='tree')."
         )

@@ -39,7 +39,8 @@ def check_fits(explainer: Any, schema: TableSchema) -> None:
     if len(explainer.scaler.scale_) != len(names):
         raise ValueError(
             f"explainer was built on {len(explainer.scaler.scale_)} columns, but the data has "
-            f"{len(names)}: give both the same columns, before any one-hot encoding"
+            f"{len(names)}: give both the same columns, before any one-hot encoding and "
+            "without those that are ignored"
         )
     unnamed = built_on == list(map(str, range(len(names))))
     if not unnamed and built_on != names and sorted(built_on) == sorted(names):

@@ -2,19 +2,25 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from types import FunctionType, MethodType
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from types import FunctionType
 from typing import Any
 
 import numpy as np
 
-from fast_mmd._explainers.base import Explanation, Recorder
+from fast_mmd._explainers.base import Explanation, Parts, Recorder, Stability
 from fast_mmd._explainers.lime.capture import LimeAdapter, LimeRun
 
 _UNPERTURBED_SEGMENT = (
     "The segments are not numbered 0, 1, 2, ..., as lime assumes, so it never hides the last one "
     "and gives a weight to one that does not exist. For scikit-image's slic, pass start_label=0."
 )
+_ONE_SEGMENT = (
+    "lime finds only one superpixel in the image, so every sample is the whole image or blank. "
+    "Pass a segmentation_fn that suits small images in explain_kwargs."
+)
+_RANDOM_SEGMENTS = "segmentation_fn gives other superpixels each time, so runs share no parts"
 _NO_COMMON_SEGMENTS = "real images share no superpixels with the instance"
 
 
@@ -34,24 +40,52 @@ class ImageLime(LimeAdapter):
         self, recorder: Recorder, instance: np.ndarray, seed: int
     ) -> tuple[LimeRun, Explanation]:
         explainer = self._reseeded(seed)
-        _hide_progress_bar(explainer)
-        run = self._run(explainer, instance[0], recorder, recorder)
-        segments = np.unique(run.explanation.segments)
-        numbered_from_zero = np.array_equal(segments, np.arange(len(segments)))
-        return run, run.summarize(
+        seen = _watch_sampling(explainer)
+        run = self._run(explainer, instance[0], recorder, recorder, seed)
+        image, hidden, segments = seen
+        numbers = np.unique(segments)
+        notes: tuple[str, ...] = ()
+        if len(numbers) == 1:
+            notes = (_ONE_SEGMENT,)
+        elif not np.array_equal(numbers, np.arange(len(numbers))):
+            notes = (_UNPERTURBED_SEGMENT,)
+
+        def without(chosen: Sequence[int]) -> np.ndarray:
+            return np.stack([np.where((segments == j)[..., None], hidden, image) for j in chosen])
+
+        explanation = run.summarize(
             [f"segment {feature}" for feature in run.features],
             None,
             unpredictable=_NO_COMMON_SEGMENTS,
-            notes=() if numbered_from_zero else (_UNPERTURBED_SEGMENT,),
+            notes=notes,
+            parts=Parts(len(numbers), without),
         )
+        segment, refit = self.options.get("segmentation_fn"), explanation.stability
+        if segment is None or refit is None:
+            return run, explanation
+
+        def stability(top_k: int, rng: np.random.Generator) -> Stability | str:
+            return (
+                refit(top_k, rng) if np.array_equal(segment(image), segments) else _RANDOM_SEGMENTS
+            )
+
+        return run, replace(explanation, stability=stability)
 
 
-def _hide_progress_bar(explainer: Any) -> None:
-    """Give this one explainer a `data_labels` to which `tqdm` is plain iteration.
+def _watch_sampling(explainer: Any) -> list[np.ndarray]:
+    """Return a list that will get the image, its hidden form and its segments from `explainer`.
 
-    lime has no switch for its bar, and patching its module would reach other threads.
+    Its `data_labels` also loses its progress bar. lime has no switch for that, and patching its
+    module would reach other threads.
     """
     method = type(explainer).data_labels
+    seen: list[Any] = []
     names = {**method.__globals__, "tqdm": lambda rows, **_: rows}
     quiet = FunctionType(method.__code__, names, None, method.__defaults__, method.__closure__)
-    explainer.data_labels = MethodType(quiet, explainer)
+
+    def data_labels(*arguments: Any, **keywords: Any) -> Any:
+        seen.extend(arguments[:3])
+        return quiet(explainer, *arguments, **keywords)
+
+    explainer.data_labels = data_labels
+    return seen

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -20,11 +20,11 @@ from fast_mmd._explainers.lime.capture import LimeAdapter, LimeRun
 
 @dataclass(frozen=True, eq=False)
 class DefaultLime:
-    """Stands for lime's default explainer, to be built on the `rows` that `domain` describes."""
+    """Stands for lime's explainer with these `settings`, to be built on `rows` of `domain`."""
 
     domain: TabularDomain
     rows: pd.DataFrame
-    discretize: bool = True
+    settings: Mapping[str, Any] = field(default_factory=dict)
 
 
 class TabularLime(LimeAdapter):
@@ -45,7 +45,7 @@ class TabularLime(LimeAdapter):
         super().__init__(explainer, explain_kwargs)
         self._real_columns = domain.schema.columns
         self._schema = schema
-        self._is_default = is_default
+        self.family = "default lime" if is_default else "lime"
         self._passed_as_codes = set(lime_codes.categorical_positions(explainer)) & {*schema.numeric}
         self._medians = np.zeros(len(schema.columns))
         for j in domain.schema.categories:
@@ -75,15 +75,15 @@ class TabularLime(LimeAdapter):
             feature_names=list(map(str, domain.schema.names)),
             categorical_features=list(categories),
             categorical_names={j: list(map(category_name, categories[j])) for j in categories},
-            discretize_continuous=default.discretize,
             random_state=0,
+            **default.settings,
         )
         return cls(explainer, explain_kwargs, domain, domain.schema, is_default=True)
 
     @property
     def identity(self) -> object:
         # A default explainer follows from its data, which a checkpoint knows already.
-        return self.description if self._is_default else super().identity
+        return self.description if self.family == "default lime" else super().identity
 
     def capture(
         self, recorder: Recorder, instance: pd.DataFrame, seed: int
@@ -107,7 +107,7 @@ class TabularLime(LimeAdapter):
             self._settle_mode(explainer, recorder.task)
             return outputs[:, recorder.column] if explainer.mode == "regression" else outputs
 
-        run = self._run(explainer, row, predict, recorder)
+        run = self._run(explainer, row, predict, recorder, seed)
 
         def interpret(rows: pd.DataFrame) -> np.ndarray:
             codes = np.vstack([row, self._filled(schema.encode(rows))])
@@ -121,17 +121,27 @@ class TabularLime(LimeAdapter):
         named = run.explanation.domain_mapper.map_exp_ids([(j, 0) for j in run.features])
         return run, run.summarize([str(name) for name, _ in named], interpret)
 
+    def spellings(self) -> tuple[dict[int, str], dict[int, Any]]:
+        """Return the names that the user gave lime for columns and for codes, by position."""
+        if self.family != "lime":
+            return {}, {}
+        explainer = self._explainer
+        columns = {j: str(n) for j, n in enumerate(explainer.feature_names) if str(n) != str(j)}
+        codes = {j: explainer.categorical_names.get(j) for j in self._passed_as_codes}
+        return columns, {j: names for j, names in codes.items() if names is not None}
+
     def _filled(self, codes: np.ndarray) -> np.ndarray:
         return np.where(np.isnan(codes), self._medians, codes)
 
     def _settle_mode(self, explainer: Any, task: str) -> None:
-        if self._is_default:
+        if self.family == "default lime":
             # A function shows what it is only when called, and lime reads the mode after that.
             explainer.mode = task
         elif explainer.mode == "classification" and task == "regression":
             raise ValueError(
                 "explainer is in classification mode, but model returns values rather than a "
-                "probability for each class: build it with mode='regression'"
+                "probability for each class. For a classifier, give the estimator or its "
+                "predict_proba. For a regressor, build the explainer with mode='regression'."
             )
 
     def _settings(self) -> dict[str, Any]:

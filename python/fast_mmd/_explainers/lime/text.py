@@ -11,7 +11,8 @@ from typing import Any
 import numpy as np
 from lime.lime_text import IndexedString, LimeTextExplainer
 
-from fast_mmd._explainers.base import Explanation, Recorder, UnexplainableError
+from fast_mmd._domains.text import UNSPACED_SCRIPT
+from fast_mmd._explainers.base import Explanation, Parts, Recorder, UnexplainableError
 from fast_mmd._explainers.lime.capture import LimeAdapter, LimeRun
 
 _NOTABLE_BLANK_SHARE = 0.05
@@ -26,6 +27,12 @@ _CUT_WORDS = (
     "lime cuts words apart at their vowel signs or accents, so its terms are fragments. Build it "
     r"with split_expression=r'\s+', or with a tokenizer."
 )
+_CLAUSES = (
+    "lime takes whole clauses for words, since this script has no spaces. Build it with a "
+    "tokenizer as split_expression, or with char_level=True."
+)
+# Few words of Chinese or Japanese are longer than this, and most clauses are.
+_MAX_UNSPACED_LETTERS = 5
 _BY_POSITION = "with bow=False, lime's features are positions that only the instance has"
 
 
@@ -47,23 +54,30 @@ class TextLime(LimeAdapter):
             explainer.char_level or IndexedString(document, explainer.split_expression).num_words()
         ):
             raise UnexplainableError("the document has no words")
-        run = self._run(explainer, document, recorder, recorder)
+        run = self._run(explainer, document, recorder, recorder, seed)
         indexed = run.explanation.domain_mapper.indexed_string
         words = [str(indexed.word(feature)) for feature in run.features]
-        blank_share = np.mean(~run.interpretable.any(axis=1))
+        blank_share = np.mean(~run.fit.data.any(axis=1))
         notes: tuple[str, ...] = (_BLANK_SAMPLES,) if blank_share > _NOTABLE_BLANK_SHARE else ()
         if indexed.num_words() == 1 and not explainer.char_level:
             notes = (_ONE_WORD,)
         elif _cuts_at_marks(document, indexed.inverse_vocab):
             notes = (_CUT_WORDS,)
+        elif _takes_clauses_for_words(explainer, indexed.inverse_vocab):
+            notes = (_CLAUSES,)
+        parts = Parts(
+            indexed.num_words(), lambda chosen: [indexed.inverse_removing([j]) for j in chosen]
+        )
         if not explainer.bow:
-            return run, run.summarize(words, None, unpredictable=_BY_POSITION, notes=notes)
+            return run, run.summarize(
+                words, None, unpredictable=_BY_POSITION, notes=notes, parts=parts
+            )
 
         def interpret(documents: list[str]) -> np.ndarray:
             present = [[word in found for word in words] for found in map(self._tokens, documents)]
             return np.array(present, dtype=float)
 
-        return run, run.summarize(words, interpret, notes=notes)
+        return run, run.summarize(words, interpret, notes=notes, parts=parts)
 
     def _tokens(self, document: str) -> set[str]:
         """Split as `IndexedString` does, without the cost of indexing."""
@@ -74,6 +88,14 @@ class TextLime(LimeAdapter):
 
     def _settings(self) -> dict[str, Any]:
         return {"bow": self._explainer.bow, "char_level": self._explainer.char_level}
+
+
+def _takes_clauses_for_words(explainer: Any, words: list[str]) -> bool:
+    """Return whether most of the letters lie in long runs of a script without spaces."""
+    if explainer.char_level or callable(explainer.split_expression):
+        return False
+    runs = [len(UNSPACED_SCRIPT.findall(word)) for word in words]
+    return 2 * sum(run for run in runs if run > _MAX_UNSPACED_LETTERS) > sum(map(len, words))
 
 
 def _cuts_at_marks(document: str, words: list[str]) -> bool:
