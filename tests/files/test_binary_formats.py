@@ -108,7 +108,7 @@ def test_a_damaged_file_is_refused_by_name(tmp_path, suffix, content):
 
 
 def test_a_small_file_that_would_unpack_past_the_limit_is_refused(tmp_path, monkeypatch):
-    monkeypatch.setattr("fast_mmd._files.containers.MAX_BINARY_BYTES", 10**6)
+    monkeypatch.setattr("fast_mmd._files.options.MAX_BYTES", 10**6)
     np.savez_compressed(tmp_path / "zeros.npz", np.zeros(10**6))
     with pytest.raises(ValueError, match="it holds more than 1 MB"):
         read_table(tmp_path / "zeros.npz")

@@ -175,7 +175,7 @@ def test_an_ambiguous_file_names_the_option_that_settles_it(
         (CLEAN.replace("false", '"false', 1), "row 3 has a quotation mark"),
         (CLEAN.replace("age", "amount"), "several columns are named 'amount'"),
         (CLEAN.replace("age", ""), "row 2 has '31' in a column that row 1 gives no name"),
-        ("x,y\n" + "".join(f"{i} kg,1\n" for i in range(30)), "row 2, column 'x'.*Remove the unit"),
+        ("x\n" + "".join(f"{i} kg\n" for i in range(30)) + "2 lb", "row 32, column 'x'.*mixed"),
         (bytes(range(256)) + bytes(100), "it is not text"),
     ],
 )
@@ -194,14 +194,16 @@ def test_a_suggested_option_is_quoted_for_the_shell(read):
         read("$(cost) x,y\n1,1\n2,2\n3,3\nfour,4\n")
 
 
-def test_files_past_the_limits_are_refused_before_they_are_parsed(read, tmp_path):
+def test_files_past_the_limits_are_refused_before_they_are_parsed(read, tmp_path, monkeypatch):
     with pytest.raises(ValueError, match="20,001 columns, and the limit is 20,000"):
         read("1," * options.MAX_COLUMNS + "1\n")
-    with pytest.raises(ValueError, match="more than 25,000,000 cells"):
-        read("1,1\n" * (options.MAX_PARSED_CELLS // 2 + 1))
+    monkeypatch.setattr(options, "MAX_CELLS", 10**6)
+    monkeypatch.delattr(pd, "read_csv")
+    with pytest.raises(ValueError, match="more than 1,000,000 cells"):
+        read("1,1\n" * 500_001)
     with (tmp_path / "huge.csv").open("wb") as file:
-        file.truncate(options.MAX_TEXT_BYTES + 1)
-    with pytest.raises(ValueError, match="more than 500 MB"):
+        file.truncate(options.MAX_BYTES + 1)
+    with pytest.raises(ValueError, match="more than 3,000 MB"):
         read_table(tmp_path / "huge.csv")
 
 

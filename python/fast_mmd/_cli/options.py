@@ -149,6 +149,11 @@ def add_table_options(parser: argparse.ArgumentParser) -> None:
         "--decimal", choices=(".", ","), metavar="MARK", help="the decimal mark: '.' or ','"
     )
     layout.add_argument(
+        "--date-order",
+        choices=("dmy", "mdy"),
+        help="whether 01/02/2024 has the day or the month first",
+    )
+    layout.add_argument(
         "--missing",
         action="append",
         metavar="TEXT",
@@ -158,7 +163,9 @@ def add_table_options(parser: argparse.ArgumentParser) -> None:
         "--encoding", metavar="NAME", help="if not UTF-8, UTF-16 or Windows-1252, such as cp1251"
     )
     layout.add_argument(
-        "--sheet", metavar="NAME", help="the sheet of a workbook, or the array of an .npz file"
+        "--sheet",
+        metavar="NAME",
+        help="the sheet of a workbook, or the part of an .npz or .zip file",
     )
 
 
@@ -172,6 +179,7 @@ def table_options(args: argparse.Namespace) -> TableOptions:
         header=args.header,
         separator=args.separator,
         decimal=args.decimal,
+        date_order=args.date_order,
         missing=None if args.missing is None else tuple(args.missing),
         encoding=args.encoding,
         sheet=args.sheet,

@@ -9,13 +9,15 @@ from collections.abc import Collection, Hashable
 import numpy as np
 import pandas as pd
 
+from fast_mmd._files.dates import is_date
 from fast_mmd._files.names import folded
 from fast_mmd._wording import count, flag, percent, quoted
 
 _log = logging.getLogger(__name__)
 
 _ID_NAME = re.compile(r"(?i:(?:^|[\W_])(?:id|uuid|key|index|no|nr|number)$|^id[\W_])|[a-z]I[dD]$")
-_DATE = re.compile(r"(\d{4}|\d\d?)([-/. ])(\d\d?|[A-Z][a-z]{2})\2(\d{4}|\d\d?)(?![\d.])")
+_DATE_NAME = re.compile(r"(?i:(?:^|[\W_])(?:date|day|datum)(?:$|[\W_]))|[a-z]Date$")
+_SERIAL_DATES = 25_569, 54_789  # The days from 1970 to 2050, as spreadsheets count them.
 _MIN_ROWS = 10
 _SWAMPING_SPREAD = 10
 
@@ -31,7 +33,8 @@ def labeled_rows(table: pd.DataFrame, target: Hashable) -> pd.DataFrame:
 
 def screen_columns(table: pd.DataFrame, categorical: Collection[Hashable]) -> None:
     """Warn of columns that look like identifiers, and refuse one with too many categories."""
-    floats = table.select_dtypes(float).drop(columns=list(categorical), errors="ignore")
+    # The first rows spare most columns of measurements a pass over all of theirs.
+    floats = table.head(100).select_dtypes(float).drop(columns=list(categorical), errors="ignore")
     measurements = floats.columns[(floats % 1 > 0).any()]
     for name, column in table.drop(columns=measurements).items():
         values, drop = column.dropna(), flag("--drop", name)
@@ -44,7 +47,7 @@ def screen_columns(table: pd.DataFrame, categorical: Collection[Hashable]) -> No
                     f"column {quoted(name)} has {distinct:,} categories, and the limit is "
                     f"{MAX_CATEGORIES:,}. Merge its rare values, or pass {drop}."
                 )
-            n_dates = sum(bool(_DATE.match(str(value))) for value in values.unique())
+            n_dates = sum(map(is_date, values.unique()))
             if 2 * n_dates > distinct > 1:
                 _log.warning(
                     f"column {quoted(name)} holds dates, which are taken as unordered categories. "
@@ -55,21 +58,38 @@ def screen_columns(table: pd.DataFrame, categorical: Collection[Hashable]) -> No
                     f"column {quoted(name)} looks like an identifier or free text: nearly every "
                     f"row is its own category. Leave it out with {drop}."
                 )
+            else:
+                screen_spellings(values)
+        elif _DATE_NAME.search(str(name)) and values.between(*_SERIAL_DATES).all():
+            _log.warning(
+                f"column {quoted(name)} seems to hold dates as a spreadsheet's serial numbers, "
+                f"which are taken as numbers. If that is not meant, pass {drop}."
+            )
         elif _counts_rows(str(name), values.to_numpy(float)):
             _log.warning(
                 f"column {quoted(name)} looks like an identifier. If it is one, pass {drop}."
             )
 
 
+def screen_spellings(column: pd.Series) -> None:
+    """Warn of two categories that differ only in case, spacing or a final period."""
+    if column.dtype.kind in "biuf":
+        return
+    spellings: dict[str, object] = {}
+    for value in column.dropna().unique():
+        if (other := spellings.setdefault(folded(value).removesuffix("."), value)) != value:
+            _warn_of_spellings(column.name, other, value)
+            return
+
+
 def screen_categories(first: pd.DataFrame, second: pd.DataFrame) -> None:
     """Warn of categorical columns that the two files may only spell differently."""
     for name in first.columns:
-        a, b = (set(table[name].dropna()) for table in (first, second))
+        a, b = (set(table[name].dropna().unique()) for table in (first, second))
         spellings = {folded(value): value for value in sorted(a - b)}
         respelled = [value for value in sorted(b - a) if folded(value) in spellings]
         if respelled:
-            pair = f"{quoted(spellings[folded(respelled[0])])} and {quoted(respelled[0])}"
-            _log.warning(f"in column {quoted(name)}, {pair} count as different categories.")
+            _warn_of_spellings(name, spellings[folded(respelled[0])], respelled[0])
         elif not a & b:
             _log.warning(
                 f"the files share no category in column {quoted(name)}, which alone can make them "
@@ -92,6 +112,13 @@ def screen_scales(names: list[Hashable], x: np.ndarray, y: np.ndarray) -> None:
             f"the scale of column {quoted(names[top])} swamps the rest: it holds {percent(share)} "
             "of the variance. Pass --standardize to weigh all columns alike."
         )
+
+
+def _warn_of_spellings(name: Hashable, first: object, second: object) -> None:
+    _log.warning(
+        f"in column {quoted(name)}, {quoted(first)} and {quoted(second)} count as different "
+        "categories."
+    )
 
 
 def _counts_rows(name: str, values: np.ndarray) -> bool:

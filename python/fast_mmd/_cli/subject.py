@@ -12,12 +12,18 @@ import numpy as np
 import pandas as pd
 
 from fast_mmd._cli import options, user_model
-from fast_mmd._cli.screening import labeled_rows, screen_columns
+from fast_mmd._cli.screening import labeled_rows, screen_columns, screen_spellings
 from fast_mmd._experiments import stand_in
 from fast_mmd._files.names import find_name, find_names, named_among
-from fast_mmd._files.sources import has_header
-from fast_mmd._files.tables import read_table
-from fast_mmd._wording import count, name, printable
+from fast_mmd._files.tables import (
+    TableOptions,
+    columns_with_units,
+    has_header,
+    read_source,
+    read_table,
+    typed_table,
+)
+from fast_mmd._wording import count, listing, name, printable
 
 _log = logging.getLogger(__name__)
 
@@ -64,18 +70,23 @@ def prepare_subject(args: argparse.Namespace) -> Subject:
     if args.instances > len(rows):
         _log.info("there are only %s to explain.", count(len(rows), "row"))
     instances = rows.iloc[np.sort(generator.permutation(len(rows))[: args.instances])]
-    categorical = [each for each in categorical if each in getattr(rows, "columns", ())]
+    categorical = [column for column in categorical if column in getattr(rows, "columns", ())]
     return Subject(model, description, introduction, rows, instances, categorical)
 
 
 def _fit_stand_in(
     args: argparse.Namespace, generator: np.random.Generator
 ) -> tuple[stand_in.StandIn, list[Hashable]]:
-    table = _demonstration(args) if args.data is None else _read(args, needed=[])
+    table = (
+        _demonstration(args)
+        if args.data is None
+        else read_table(args.data, _settings(args, needed=[]))
+    )
     names: list[Hashable] = list(table.columns)
     categorical = named_among(names, args.categorical)
     target = find_name(names, args.target or _DEMONSTRATION_TARGET, "--target")
     table = labeled_rows(table, target)
+    screen_spellings(table[target])
     rows = _inputs(table, args, target, categorical)
     if isinstance(rows, pd.DataFrame):
         rows = rows[[name for name, _ in sorted(rows.items(), key=lambda c: _fingerprint(c[1]))]]
@@ -84,7 +95,32 @@ def _fit_stand_in(
 
 def _load_users_model(args: argparse.Namespace) -> tuple[Any, Any, list[Hashable]]:
     model = user_model.load(args.model)
-    table = _read(args, user_model.input_names(model))
+    settings = replace(
+        _settings(args, user_model.input_names(model)),
+        as_pandas=True,
+        as_text=tuple(user_model.text_inputs(model)),
+        codes_as_numbers=user_model.is_estimator(model),
+    )
+    source = read_source(args.data, settings)
+    table = typed_table(source, settings)
+    prepared = _for_model(model, table, args)
+    # Only a trial shows whether the model's own code takes "12%" apart.
+    with_units = columns_with_units(source, table)
+    if with_units and not user_model.can_predict(*prepared[:2]):
+        as_text = (*settings.as_text, *map(str, with_units))
+        as_written = _for_model(
+            model, typed_table(source, replace(settings, as_text=as_text)), args
+        )
+        if user_model.can_predict(*as_written[:2]):
+            _log.info("the model fails on numbers in %s, so it gets text.", listing(with_units))
+            return as_written
+    return prepared
+
+
+def _for_model(
+    model: Any, table: pd.DataFrame, args: argparse.Namespace
+) -> tuple[Any, Any, list[Hashable]]:
+    """Return the model, the rows as it expects them, and the columns that are categories."""
     names: list[Hashable] = list(table.columns)
     named = has_header(table)
     categorical = named_among(names, args.categorical)
@@ -93,13 +129,16 @@ def _load_users_model(args: argparse.Namespace) -> tuple[Any, Any, list[Hashable
     if isinstance(rows, pd.Series):
         return model, rows, []
     renamed = user_model.match_columns(model, list(rows.columns), named)
-    return (
-        user_model.taking_frames(model, named=named),
-        user_model.respell(
-            rows[list(renamed)].rename(columns=renamed), user_model.estimator(model)
-        ),
-        [renamed[name] for name in categorical if name in renamed],
+    rows = user_model.respell(
+        rows[list(renamed)].rename(columns=renamed), user_model.estimator(model)
     )
+    categorical = [renamed[name] for name in categorical if name in renamed]
+    if long_codes := [n for n in user_model.long_codes(model, rows) if n not in categorical]:
+        _log.info(
+            "the integers in %s are too long for floats, so they are taken as categories.",
+            listing(long_codes),
+        )
+    return user_model.taking_frames(model, named=named), rows, categorical + long_codes
 
 
 def _demonstration(args: argparse.Namespace) -> pd.DataFrame:
@@ -112,16 +151,12 @@ def _demonstration(args: argparse.Namespace) -> pd.DataFrame:
     return table.assign(**{_DEMONSTRATION_TARGET: data.target_names[data.target]})
 
 
-def _read(args: argparse.Namespace, needed: list[str]) -> pd.DataFrame:
-    """Read the data. If it is known which columns matter, faults in the others do not."""
+def _settings(args: argparse.Namespace, needed: list[str]) -> TableOptions:
+    """Say how to read the data. If the columns that matter are known, only they are checked."""
     keep = [(args.text, "--text")] if args.text is not None else [(n, "--model") for n in needed]
     if keep and args.target is not None:
         keep.append((args.target, "--target"))
-    settings = options.table_options(args)
-    return read_table(
-        args.data,
-        replace(settings, text=args.text, keep=tuple(keep), as_pandas=args.model is not None),
-    )
+    return replace(options.table_options(args), text=args.text, keep=tuple(keep))
 
 
 def _inputs(

@@ -29,8 +29,9 @@ def add_parser(subparsers: options.Subparsers) -> None:
         "test",
         "test whether two files differ",
         "Test whether the rows of two files come from the same distribution, with a permutation\n"
-        "test of the maximum mean discrepancy (MMD). Files may be CSV, TSV, xlsx, Parquet, .npy\n"
-        "or .npz. Columns are matched by name. The exit code is 0 whatever the verdict.",
+        "test of the maximum mean discrepancy (MMD). Files may be CSV, TSV or JSON Lines (also\n"
+        "compressed, or - for standard input), xlsx, Parquet, Feather, .npy or .npz. Columns are\n"
+        "matched by name. The exit code is 0 whatever the verdict.",
         "  fast-mmd test january.csv june.csv --drop customer_id\n"
         "  fast-mmd test before.xlsx after.xlsx --standardize --drop-missing\n"
         "  fast-mmd test train.npy live.npy --permutations 9999 --json",
@@ -95,7 +96,9 @@ def _vectors(pair: Pair, standardize: bool) -> tuple[Any, Any, str]:
 
     domain, rows = TabularDomain.fit(table, "the two files", pair.categorical)
     vectors = domain.embed(rows)
-    parts = [f"{numeric}, standardized over both files"] * (len(pair.categorical) < table.shape[1])
+    parts = []
+    if len(pair.categorical) < table.shape[1]:
+        parts.append(f"{numeric}, standardized over both files")
     if pair.categorical:
         parts.append(f"{count(len(pair.categorical), 'categorical column')}, one-hot encoded")
     return vectors[:cut], vectors[cut:], f"Tested {', and '.join(parts)}."
@@ -114,7 +117,8 @@ def _verdict(result: MMDTestResult, *, equal_sizes: bool) -> str:
     as_large = int((null >= result.statistic).sum())
     evidence = f"{as_large:,} of {len(null):,} ways to split their rows gave an MMD² this large"
     if result.pvalue <= _ALPHA:
-        verdict = f"The files differ, at the 5% level: {'only ' * (as_large > 0)}{evidence}."
+        only = "only " if as_large else ""
+        verdict = f"The files differ, at the 5% level: {only}{evidence}."
     else:
         verdict = f"No difference was found at the 5% level: {evidence}."
         # With equal sizes, every split ties with its mirror image.

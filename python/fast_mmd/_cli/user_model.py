@@ -14,10 +14,11 @@ from typing import Any
 import joblib
 import numpy as np
 import pandas as pd
+from sklearn.impute import SimpleImputer
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 
-from fast_mmd._files.cells import is_missing
+from fast_mmd._files.cells import is_missing, parse_number
 from fast_mmd._files.names import find_name
 from fast_mmd._wording import listing, quoted
 
@@ -52,6 +53,36 @@ def input_names(model: Any) -> list[str]:
     return list(getattr(estimator(model), "feature_names_in_", ()))
 
 
+def is_estimator(model: Any) -> bool:
+    """Tell a model that was fitted on some types from a function that takes what it is given."""
+    return hasattr(estimator(model), "fit")
+
+
+def text_inputs(model: Any) -> list[str]:
+    """Return the columns that an estimator's encoders are known to have been given as text."""
+    known = _known_categories(estimator(model), (), unchanged=True)
+    return [str(name) for name, categories in known if _has_text(categories)]
+
+
+def can_predict(model: Any, rows: pd.DataFrame) -> bool:
+    """Tell whether the model takes the first of these rows without an error."""
+    try:
+        _prediction(model)(rows.head(2).copy())
+    except Exception:  # The user's code may raise anything.
+        return False
+    return True
+
+
+def long_codes(model: Any, rows: pd.DataFrame) -> list[Hashable]:
+    """Return the columns of integers that the model needs with more digits than floats have."""
+    encoded = dict(_known_categories(estimator(model), ()))
+    return [
+        name
+        for name, column in rows.select_dtypes("integer").items()
+        if (name in encoded or not is_estimator(model)) and column.abs().max() > 2**53
+    ]
+
+
 def match_columns(model: Any, columns: list[Hashable], named: bool) -> dict[Hashable, Hashable]:
     """Map the file's columns that the model reads to the model's names for them, in its order."""
     wanted = input_names(model)
@@ -72,7 +103,7 @@ def taking_frames(model: Any, *, named: bool) -> Any:
         return model
     if hasattr(model, "fit"):
         return make_pipeline(FunctionTransformer(np.asarray), model)
-    function = getattr(model, "predict_proba", None) or getattr(model, "predict", model)
+    function = _prediction(model)
     return lambda rows: function(rows.to_numpy())
 
 
@@ -88,20 +119,44 @@ def respell(rows: pd.DataFrame, model: Any) -> pd.DataFrame:
     NaN, or "Private" for the " Private" of a padded training file, without any error.
     """
     rows = rows.copy()
-    for name, categories in _known_categories(getattr(model, "best_estimator_", model), ()):
-        if name not in rows or rows[name].dtype.kind in "biuf":
+    names = list(rows.columns)
+    encoded_as_read = dict(_known_categories(model, names, unchanged=True))
+    for name, categories in (dict(_known_categories(model, ())) | encoded_as_read).items():
+        if name not in rows:
+            continue
+        if rows[name].dtype.kind in "biuf" and not _has_text(encoded_as_read.get(name, ())):
             continue
         known = set(categories)
-        by_meaning = {None: np.nan} | {_meaning(each): each for each in categories}
+        by_meaning = {None: np.nan} | {_meaning(category): category for category in categories}
+        by_number = {_number(category): category for category in categories} | {None: None}
         column = rows[name].astype(object)
-        present = column.dropna().unique()
-        spelling = {v: v if v in known else by_meaning.get(_meaning(v), v) for v in present}
+        spelling, unknown = {}, []
+        for value in column.dropna().unique():
+            spelling[value] = value if value in known else by_meaning.get(_meaning(value))
+            # The text "007" is the number 7, but is not the text "7".
+            same_number = by_number.get(_number(value))
+            if spelling[value] is None and isinstance(value, str) != isinstance(same_number, str):
+                spelling[value] = same_number
+            if spelling[value] is None and _meaning(value) is not None:
+                spelling[value] = value
+                unknown.append(value)
         rows[name] = column.map(spelling).astype(object).where(column.notna(), by_meaning[None])
-        if unknown := [v for v in present if _meaning(v) not in by_meaning]:
+        if unknown:
             _log.warning(
                 f"the model was not fitted on {listing(unknown)} in column {quoted(name)}."
             )
     return rows
+
+
+def _prediction(model: Any) -> Any:
+    return getattr(model, "predict_proba", None) or getattr(model, "predict", model)
+
+
+def _has_text(categories: Sequence[Any]) -> bool:
+    # An imputer may have added a word for the gaps among numbers.
+    return any(isinstance(category, str) for category in categories) and all(
+        isinstance(category, str) or pd.isna(category) for category in categories
+    )
 
 
 def _meaning(category: Any) -> str | None:
@@ -109,13 +164,28 @@ def _meaning(category: Any) -> str | None:
     return None if pd.isna(category) or is_missing(text) else text
 
 
-def _known_categories(step: Any, names: Sequence[str]) -> Iterator[tuple[str, list[Any]]]:
-    """Yield each column that a scikit-learn encoder within `step` reads, with its categories."""
-    names = getattr(step, "feature_names_in_", names)
+def _number(category: Any) -> float | None:
+    number = parse_number(str(category).strip(), ".")
+    return number if number is not None and abs(number) < 2**53 else None
+
+
+def _known_categories(
+    step: Any, names: Sequence[Hashable], *, unchanged: bool = False
+) -> Iterator[tuple[Hashable, list[Any]]]:
+    """Yield each column that a scikit-learn encoder within `step` reads, with its categories.
+
+    With `unchanged`, pass over the encoders that follow a step which may have changed the values.
+    """
+    step = getattr(step, "best_estimator_", step)
+    names = list(getattr(step, "feature_names_in_", names))
     categories = getattr(step, "categories_", ())
     if len(categories) == len(names):
         yield from zip(names, map(list, categories), strict=True)
     for _, inner in getattr(step, "steps", ()):
-        yield from _known_categories(inner, names)
-    for _, inner, _ in getattr(step, "transformers_", ()):
-        yield from _known_categories(inner, ())
+        yield from _known_categories(inner, names, unchanged=unchanged)
+        if unchanged and not isinstance(inner, SimpleImputer):
+            break
+    for _, inner, chosen in getattr(step, "transformers_", ()):
+        by_position = isinstance(chosen, list) and all(type(place) is int for place in chosen)
+        inner_names = [names[place] for place in chosen] if by_position and names else []
+        yield from _known_categories(inner, inner_names, unchanged=unchanged)

@@ -1,1 +1,1 @@
-"""Tables and folders as users save them, and writes that cannot lose work."""
+"""Reading tables as users save them."""

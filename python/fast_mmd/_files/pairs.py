@@ -1,4 +1,4 @@
-"""Reading two files whose columns must correspond."""
+"""Reading two files whose columns correspond."""
 
 from __future__ import annotations
 
@@ -7,22 +7,38 @@ from collections.abc import Hashable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
-from fast_mmd._files.names import find_names, matches
+from fast_mmd._files.names import find_names, match_names
 from fast_mmd._files.options import TableOptions
-from fast_mmd._files.sources import Source, blaming, has_header, read_source
-from fast_mmd._files.tables import convert
+from fast_mmd._files.sources import Source
+from fast_mmd._files.tables import read_source, typed_frames
+from fast_mmd._files.text import STANDARD_INPUT
 from fast_mmd._wording import flag, listing, quoted
 
 _log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
+class Frames:
+    """Two files as they are, each indexed by its rows' numbers as a spreadsheet shows them.
+
+    A column that both have has one name and one kind: numbers, truth values, dates (datetime64, in
+    UTC if they name a zone) or text. Missing cells are kept, and so is a column that only one file
+    has. `categorical` names the columns that hold text or were declared to be categories.
+    """
+
+    first: pd.DataFrame
+    second: pd.DataFrame
+    categorical: list[Hashable]
+
+
+@dataclass(frozen=True)
 class Pair:
     """The rows of two files in one table, the first file's `n_first` on top. No number is missing.
 
-    `categorical` names the columns that hold text or were declared to be categories.
+    `categorical` names the columns that hold text or dates, or were declared to be categories.
     """
 
     pooled: pd.DataFrame
@@ -30,74 +46,82 @@ class Pair:
     categorical: list[Hashable]
 
 
-def read_pair(first: Path, second: Path, options: TableOptions, *, drop_missing: bool) -> Pair:
+def read_frames(first: Path, second: Path, options: TableOptions) -> Frames:
     """Read two files, and match their columns by name, or by position if one has no header."""
-    a, b = _named_alike(read_source(first, options), read_source(second, options), options)
-    names: list[Hashable] = list(a.cells.columns.union(b.cells.columns, sort=False))
-    dropped = find_names(names, options.drop, "--drop")
-    declared = find_names(names, options.categorical, "--categorical")
-    names = [name for name in names if name not in dropped]
-    for source, other in ((a, b), (b, a)):
-        if lacking := [name for name in names if name not in source.cells.columns]:
+    sources, names = _read_both(first, second, options)
+    return _typed(sources, names, options, real_dates=True)
+
+
+def read_pair(first: Path, second: Path, options: TableOptions, *, drop_missing: bool) -> Pair:
+    """Read two files for a joint test, which needs every column in both and every number."""
+    sources, names = _read_both(first, second, options)
+    for source, other in (sources, sources[::-1]):
+        if lacking := [name for name in names if name not in source.columns]:
             raise ValueError(
                 f"{source.path} lacks {listing(lacking)}, which {other.path} has. Name the "
                 f"columns alike, or leave them out, as with {flag('--drop', lacking[0])}."
             )
-
-    tables = []
-    for source in (a, b):
-        with blaming(source.path):
-            tables.append(convert(replace(source, cells=source.cells[names]), options, declared))
-    text = {name for table in tables for name in table.select_dtypes(exclude=["number", bool])}
-    categorical = [name for name in names if name in declared or name in text]
-    for name in categorical:
-        if name not in declared:
-            _check_same_kind(name, (first, second), tables)
+    frames = _typed(sources, names, options, real_dates=False)
+    del sources, source, other  # They hold the files' text, which is larger than their numbers.
+    categorical = frames.categorical
     tables = [
-        _complete(table, categorical, path, drop_missing)
-        for table, path in zip(tables, (first, second), strict=True)
+        _uniform(_complete(table, categorical, path, drop_missing), categorical)
+        for table, path in ((frames.first, first), (frames.second, second))
     ]
-    pooled = pd.concat([_uniform(table, categorical) for table in tables], ignore_index=True)
-    return Pair(pooled[names], len(tables[0]), categorical)
+    return Pair(pd.concat(tables, ignore_index=True)[names], len(tables[0]), categorical)
+
+
+def _read_both(
+    first: Path, second: Path, options: TableOptions
+) -> tuple[tuple[Source, Source], list[Hashable]]:
+    """Return the two files, and the names of the columns that either has and none drops."""
+    if first == second == STANDARD_INPUT:
+        raise ValueError("only one of the two files can be '-', the standard input")
+    a, b = _named_alike(read_source(first, options), read_source(second, options), options)
+    names = list(a.columns | b.columns)
+    dropped = set(find_names(names, options.drop, "--drop"))
+    return (a, b), [name for name in names if name not in dropped]
+
+
+def _typed(
+    sources: tuple[Source, Source], names: list[Hashable], options: TableOptions, real_dates: bool
+) -> Frames:
+    all_names = list(sources[0].columns | sources[1].columns)
+    declared = find_names(all_names, options.categorical, "--categorical")
+    first, second = typed_frames(sources, names, declared, options, real_dates=real_dates)
+    text = {
+        name
+        for table in (first, second)
+        for name, dtype in table.dtypes.items()
+        if dtype.kind not in "biufM"
+    }
+    return Frames(first, second, [name for name in names if name in declared or name in text])
 
 
 def _named_alike(a: Source, b: Source, options: TableOptions) -> tuple[Source, Source]:
     """Give each column of one file the name of its counterpart in the other."""
-    if not has_header(a.cells) and has_header(b.cells):
+    if not a.has_header and b.has_header:
         return _named_alike(b, a, options)[::-1]
-    names = list(a.cells.columns)
-    if has_header(b.cells):
-        renamed = {
-            name: found[0]
-            for name in b.cells.columns.difference(names)
-            if len(found := matches(names, name)) == 1 and found[0] not in b.cells.columns
-        }
-        if len(set(renamed.values())) < len(renamed):  # Two would merge, so leave the user to it.
+    names = list(a.columns)
+    if b.has_header:
+        matches = match_names([name for name in names if name not in b.columns], b.columns)
+        names = [
+            candidates[0] if len(candidates) == 1 and name not in a.columns else name
+            for name, candidates in matches.items()
+        ]
+        if len(set(names)) < len(names):  # Two would merge, so leave the user to it.
             return a, b
-        return a, replace(b, cells=b.cells.rename(columns=renamed))
-
-    if has_header(a.cells):
+    elif a.has_header:
         _log.info("%s has no column names, so its columns are matched by position.", b.path)
-        if b.cells.shape[1] != len(names):
+        if len(b.columns) != len(names):
             dropped = find_names(names, options.drop, "--drop")
             names = [name for name in names if name not in dropped]
-    if b.cells.shape[1] != len(names):
+    if len(b.columns) != len(names):
         raise ValueError(
-            f"the number of columns is {len(names):,} in {a.path}, but {b.cells.shape[1]:,} in "
+            f"the number of columns is {len(names):,} in {a.path}, but {len(b.columns):,} in "
             f"{b.path}, which has no names to match them by"
         )
-    return a, replace(b, cells=b.cells.set_axis(names, axis="columns"))
-
-
-def _check_same_kind(name: Hashable, paths: tuple[Path, Path], tables: list[pd.DataFrame]) -> None:
-    for side in (0, 1):
-        numbers, words = tables[side][name].dropna(), tables[1 - side][name].dropna()
-        if len(numbers) and numbers.dtype.kind in "iuf" and words.dtype.kind not in "iuf":
-            raise ValueError(
-                f"{paths[1 - side]}: row {words.index[0]}, column {quoted(name)}: "
-                f"{quoted(words.iloc[0])} is text, where {paths[side]} has numbers. Correct it, "
-                f"or pass {flag('--categorical', name)} or {flag('--drop', name)}."
-            )
+    return a, replace(b, columns=dict(zip(names, b.columns.values(), strict=True)))
 
 
 def _complete(
@@ -122,11 +146,13 @@ def _complete(
 
 
 def _uniform(table: pd.DataFrame, categorical: list[Hashable]) -> pd.DataFrame:
-    """Return numbers as floats and categories as text, whatever types this file gave them."""
-    words = table[categorical].astype(object).map(_spelled, na_action="ignore").astype(object)
+    """Return numbers as floats and categories as text."""
+    words = pd.DataFrame({name: _spelled(table[name]) for name in categorical}, table.index)
     return pd.concat([table.drop(columns=categorical).astype(float), words], axis="columns")
 
 
-def _spelled(value: object) -> str:
-    """Write a category so that 7, 7.0 and "7" are the same in both files."""
-    return str(int(value) if isinstance(value, float) and value.is_integer() else value)
+def _spelled(categories: pd.Series) -> pd.Series:
+    codes, distinct = pd.factorize(categories)
+    words = [str(int(v) if isinstance(v, float) and v.is_integer() else v) for v in distinct]
+    # The code of a missing cell is -1, which picks the last entry.
+    return pd.Series(np.array([*words, np.nan], dtype=object)[codes], categories.index, object)

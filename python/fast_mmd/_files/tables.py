@@ -1,86 +1,190 @@
-"""Reading a table from a file as people save them."""
+"""Reading tables from files as people save them."""
 
 from __future__ import annotations
 
 import logging
-from collections.abc import Collection, Hashable
+from collections.abc import Collection, Hashable, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from fast_mmd._atomic import PathLike
-from fast_mmd._files.columns import Converter
-from fast_mmd._files.names import find_name, find_names
-from fast_mmd._files.numerals import find_decimal_mark
+from fast_mmd._files import binary
+from fast_mmd._files.cells import Written, shown_decimal_mark
+from fast_mmd._files.columns import Column, as_documents, as_text, convert
+from fast_mmd._files.names import find_name, find_names, named_among
 from fast_mmd._files.options import TableOptions
-from fast_mmd._files.sources import Source, blaming, has_header, read_source
+from fast_mmd._files.sources import Parsed, Source
+from fast_mmd._files.text import PACKED_SUFFIXES, STANDARD_INPUT, read_text
 from fast_mmd._wording import listing
 
-__all__ = ["TableOptions", "convert", "read_table"]
+__all__ = [
+    "TableOptions",
+    "columns_with_units",
+    "has_header",
+    "read_source",
+    "read_table",
+    "typed_frames",
+    "typed_table",
+]
 
 _log = logging.getLogger(__name__)
 
+_BINARY_READERS = {
+    **dict.fromkeys(binary.PARQUET_SUFFIXES, binary.read_parquet),
+    **dict.fromkeys((".feather", ".arrow", ".ipc"), binary.read_feather),
+    **dict.fromkeys((".npy", ".npz"), binary.read_numpy),
+    **dict.fromkeys((".xlsx", ".xlsm"), binary.read_workbook),
+}
+_NOT_READ = {".xls", ".xlsb", ".ods", ".pkl", ".pickle", ".joblib"}
+_NOT_UNPACKED = {".zst", ".7z", ".rar", ".tar", ".tgz"}
+# pandas is slow on a wide frame whose columns lie apart, and joining them copies them.
+_MAX_SEPARATE_COLUMNS = 50
+
 
 def read_table(path: PathLike, options: TableOptions | None = None) -> pd.DataFrame:
-    """Read CSV, TSV, xlsx, Parquet, .npy or .npz into columns of numbers, truth values or text.
+    """Read a file into columns of numbers, truth values or text. Dates are text in ISO 8601.
 
     Rows are numbered from 0, and what is missing is NaN. Columns are named as in the file, so
     look a user's name for one up with `names.find_name`. What was skipped or assumed is logged.
     A ValueError names the file, the cause and the option that settles it.
     """
-    path, options = Path(path), options or TableOptions()
-    source = read_source(path, options)
-    with blaming(path):
-        names = list(source.cells.columns)
+    options = options or TableOptions()
+    return typed_table(read_source(Path(path), options), options)
+
+
+def typed_table(source: Source, options: TableOptions) -> pd.DataFrame:
+    """Do the second half of `read_table`, which may be repeated with other types."""
+    path, names = source.path, list(source.columns)
+    try:
         dropped = find_names(names, options.drop, "--drop")
-        categorical = find_names(names, options.categorical, "--categorical")
-        text = None if options.text is None else find_name(names, options.text, "--text")
-        needed = []
-        if has_header(source.cells):
-            needed = [find_name(names, name, option) for name, option in options.keep]
-        for name, (_, option) in zip(needed, options.keep, strict=False):
-            if name in dropped:
-                raise ValueError(f"--drop leaves out {listing([name])}, which {option} needs")
-        if needed:
-            dropped = list(set(names) - set(needed))
-        cells = source.cells.drop(columns=dropped)
-        table = convert(replace(source, cells=cells), options, categorical, text)
-        return _without_empty_columns(table, needed, path).reset_index(drop=True)
+        declared = find_names(names, options.categorical, "--categorical")
+        if options.text is not None:
+            find_name(names, options.text, "--text")
+        needed = {}
+        if source.has_header:
+            needed = {find_name(names, name, option): option for name, option in options.keep}
+    except ValueError as error:
+        raise ValueError(f"{path}: {error}") from error
+    for name in dropped:
+        if name in needed:
+            raise ValueError(
+                f"{path}: --drop leaves out {listing([name])}, which {needed[name]} needs"
+            )
+    kept = needed.keys() or set(names) - set(dropped)
+    (table,) = typed_frames([source], [name for name in names if name in kept], declared, options)
+    table.index = pd.RangeIndex(len(table))
+    return _without_empty_columns(table, needed, path)
 
 
-def convert(
-    source: Source, options: TableOptions, categorical: Collection[Hashable], text: Hashable = None
-) -> pd.DataFrame:
-    """Give each column of `source` its type. The column `text` is kept as written."""
-    cells = source.cells
-    if cells.empty:
-        raise ValueError("--drop leaves no columns")
-    written = cells.loc[:, (cells.dtypes == "object") & ~cells.columns.isin([text, *categorical])]
-    decimal = options.decimal or find_decimal_mark(written, point_is_usual=source.point_is_usual)
-    converter = Converter(decimal, options, source.typed)
-    # Embeddings are stored with thousands of columns, which would be slow to take one by one.
-    floats = cells.select_dtypes([np.float32, np.float64]).drop(columns=[text], errors="ignore")
-    values = floats.to_numpy(float, na_value=np.nan)
-    is_final = np.isfinite(values).all(axis=0) & (values != np.trunc(values)).any(axis=0)
-    is_final &= not options.missing
-    final = pd.DataFrame(values[:, is_final], cells.index, floats.columns[is_final])
-    converted = {
-        name: column.astype(object).where(column.notna(), "").map(str)
-        if name == text
-        else converter.convert(column, categorical=name in categorical)
-        for name, column in cells.drop(columns=final.columns).items()
+def columns_with_units(source: Source, table: pd.DataFrame) -> list[Hashable]:
+    """Return the columns that are numbers in `table`, and have a unit beside them in the file."""
+    return [
+        name
+        for name in table.select_dtypes("number")
+        if isinstance(cells := source.columns[name], Written) and any(cells.amounts[1])
+    ]
+
+
+def has_header(table: pd.DataFrame) -> bool:
+    """Tell whether a table's file named its columns."""
+    return isinstance(table.columns[0], str)
+
+
+def read_source(path: Path, options: TableOptions) -> Source:
+    """Read the file in the format that its suffix names, or else as text."""
+    suffix = path.suffix.lower()
+    inner = Path(path.stem).suffix.lower() if suffix in PACKED_SUFFIXES else None
+    try:
+        if {suffix, inner} & _NOT_UNPACKED or inner in _BINARY_READERS:
+            raise ValueError("it is compressed. Unpack it first.")
+        if {suffix, inner} & _NOT_READ:
+            raise ValueError(f"{inner or suffix} is not read. Save it as CSV, xlsx or Parquet.")
+        if path != STANDARD_INPUT and path.is_dir():
+            source = binary.read_parquet(path, options)
+        else:
+            source = _BINARY_READERS.get(suffix, read_text)(path, options)
+        if source.rows.empty or not source.columns:
+            raise ValueError("it has no rows of data")
+    except ValueError as error:
+        raise ValueError(f"{path}: {error}") from error
+    return source
+
+
+def typed_frames(
+    sources: Sequence[Source],
+    names: Sequence[Hashable],
+    declared: Collection[Hashable],
+    options: TableOptions,
+    *,
+    real_dates: bool = False,
+) -> list[pd.DataFrame]:
+    """Return those of `names` that each file has, typed once over all files, by row number."""
+    documents = [] if options.text is None else named_among(names, [options.text])
+    verbatim = set(named_among(names, options.as_text))
+    undeclared = set(names) - {*declared, *documents, *verbatim}
+    marked = [_with_decimal_mark(source, undeclared, options) for source in sources]
+    tables: list[dict[Hashable, Any]] = [{} for _ in sources]
+    for name in names:
+        places = [place for place, source in enumerate(sources) if name in source.columns]
+        columns = [Column(marked[p][0], name, marked[p][1], options) for p in places]
+        if name in documents:
+            arrays = list(map(as_documents, columns))
+        elif name in verbatim:
+            arrays = list(map(as_text, columns))
+        else:
+            arrays = convert(columns, declared=name in declared, real_dates=real_dates)
+        for place, values in zip(places, arrays, strict=True):
+            tables[place][name] = values
+    for source, table in zip(sources, tables, strict=True):
+        if not table:
+            raise ValueError(f"{source.path}: --drop leaves no columns")
+    return [
+        pd.DataFrame(table, source.rows, copy=len(table) > _MAX_SEPARATE_COLUMNS)
+        for source, table in zip(sources, tables, strict=True)
+    ]
+
+
+def _with_decimal_mark(
+    source: Source, names: Collection[Hashable], options: TableOptions
+) -> tuple[Source, str | None]:
+    """Find the file's mark in these columns, and reread any that were parsed on a wrong guess."""
+    columns = {name: column for name, column in source.columns.items() if name in names}
+    written = [column for column in columns.values() if isinstance(column, Written)]
+    parsed = {
+        name: column
+        for name, column in columns.items()
+        if isinstance(column, Parsed) and column.numbers.dtype.kind == "f"
     }
-    return pd.concat([final, pd.DataFrame(converted, cells.index)], axis="columns")[cells.columns]
+    samples = [column.sample for column in parsed.values()]
+    mark = options.decimal or shown_decimal_mark([*written, *samples])
+    # Only a semicolon or a comma in some number casts doubt on the decimal point.
+    in_doubt = mark is None and (
+        not source.point_is_usual
+        or any(column.contains(",") and column.is_mostly_numbers(units=True) for column in written)
+    )
+    reread = {
+        name: column.reread()
+        for name, column in parsed.items()
+        if in_doubt or column.decimal != (mark or ".")
+    }
+    if mark is None:
+        mark = shown_decimal_mark(list(reread.values()))
+    return replace(source, columns=source.columns | reread), mark
 
 
-def _without_empty_columns(table: pd.DataFrame, needed: list[str], path: Path) -> pd.DataFrame:
-    empty = list(table.columns[table.isna().all()])
+def _without_empty_columns(
+    table: pd.DataFrame, needed: Collection[Hashable], path: Path
+) -> pd.DataFrame:
+    starts_empty = table.columns[table.head(1).isna().all()]
+    empty = [name for name in starts_empty if table[name].isna().all()]
     if len(empty) == table.shape[1]:
-        raise ValueError("all of its values are missing")
+        raise ValueError(f"{path}: all of its values are missing")
     if lacking := [name for name in empty if name in needed]:
-        raise ValueError(f"there are no values in {listing(lacking)}")
-    if empty:
-        _log.warning("%s: left out %s, with no values.", path, listing(empty))
+        raise ValueError(f"{path}: there are no values in {listing(lacking)}")
+    if not empty:
+        return table
+    _log.warning("%s: left out %s, with no values.", path, listing(empty))
     return table.drop(columns=empty)

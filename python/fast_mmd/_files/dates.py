@@ -1,0 +1,96 @@
+"""Dates in their usual spellings, and the order of day and month."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+import pandas as pd
+
+_MONTH = (
+    r"(?:jan(?:uary)?|feb(?:ruary)?|mar(?:ch)?|apr(?:il)?|may|june?|july?|aug(?:ust)?|"
+    r"sep(?:t|tember)?|oct(?:ober)?|nov(?:ember)?|dec(?:ember)?)\.?"
+)
+_DAY = r"\d\d?(?:st|nd|rd|th)?"
+_ZONE = r"(?:Z|UTC|[+-]\d\d:?(?:\d\d)?)"
+_TIME = rf"(?:(?:T|,? )\d\d?:\d\d(?::\d\d(?:\.\d+)?)?(?: ?[ap]m)?(?: ?{_ZONE})?)?"
+_YEAR_FIRST = r"[12]\d{3}(?:-\d\d?-|/\d\d?/|\.\d\d?\.)\d\d?|9999-12-31"
+_NAMED_MONTH = rf"{_DAY}\.?[ -]{_MONTH},?[ -]\d\d(?:\d\d)?|{_MONTH} {_DAY},? \d{{4}}"
+# A short year needs slashes or full days and months, or else version numbers would be dates.
+_YEAR_LAST = (
+    r"(?=\d+[-/.]\d+[-/.][12]\d{3}|\d+/\d+/|\d\d\.\d\d\.)"
+    r"(?P<first>[0-3]?\d)(?P<mark>[-/.])(?P<second>[0-3]?\d)(?P=mark)(?P<year>\d\d(?:\d\d)?)"
+)
+_DATE = re.compile(rf"(?:{_YEAR_FIRST}|{_NAMED_MONTH}|{_YEAR_LAST})(?P<time>{_TIME})", re.I | re.A)
+_PLAIN_ISO = re.compile(r"\d{4}-\d\d-\d\d(?: \d\d:\d\d:\d\d)?", re.A)
+_NO_SUCH_MONTH = re.compile(r"\d{4}\D(?:1[3-9]|[2-9]\d)")
+_MONTHS = 12
+_LAST_SHORT_YEAR = 68  # As in POSIX, 68 is 2068 and 69 is 1969.
+
+
+def is_date(cell: object) -> bool:
+    """Tell whether `cell` is spelled like a date, with or without a time."""
+    return isinstance(cell, str) and _DATE.fullmatch(cell) is not None
+
+
+def are_plain_iso(cells: Iterable[object]) -> bool:
+    """Tell whether all are spelled as 2024-01-31 or 2024-01-31 23:59:00."""
+    return all(map(_PLAIN_ISO.fullmatch, map(str, cells)))
+
+
+def shown_orders(dates: Iterable[str]) -> set[str]:
+    """Return those of "dmy" and "mdy" that some date needs, since it has no 13th month."""
+    orders = set()
+    for date in _with_year_last(dates):
+        if int(date["first"]) > _MONTHS:
+            orders.add("dmy")
+        if int(date["second"]) > _MONTHS:
+            orders.add("mdy")
+    return orders
+
+
+def first_swappable(dates: Iterable[str]) -> str | None:
+    """Return the first date that would be another if its day and month were swapped."""
+    swappable = (d[0] for d in _with_year_last(dates) if int(d["first"]) != int(d["second"]))
+    return next(swappable, None)
+
+
+def parse_dates(dates: Sequence[str], order: str) -> np.ndarray:
+    """Return the dates, in UTC if they name a zone, with NaT for those that no calendar has."""
+    texts = np.array(dates, dtype=object)
+    for place, text in enumerate(dates):
+        if not text[:4].isdigit():
+            texts[place] = _year_first(text, order)
+    parsed = _in_utc(texts, "ISO8601")
+    # The slow parser that takes any spelling would swap an impossible month with the day.
+    others = [p for p in np.flatnonzero(np.isnat(parsed)) if not _NO_SUCH_MONTH.match(texts[p])]
+    parsed[others] = _in_utc(texts[others], "mixed")
+    return parsed
+
+
+def spell_dates(dates: np.ndarray) -> list[str]:
+    """Write dates as ISO 8601 does, with a time only where it is not midnight."""
+    texts = np.datetime_as_string(dates, unit="us").tolist()
+    return [t.removesuffix(".000000").removesuffix("T00:00:00").replace("T", " ") for t in texts]
+
+
+def _in_utc(texts: np.ndarray, spelling: str) -> np.ndarray:
+    dates = pd.to_datetime(texts, format=spelling, errors="coerce", utc=True)
+    return dates.tz_localize(None).as_unit("us").to_numpy(copy=True)
+
+
+def _with_year_last(dates: Iterable[str]) -> Iterable[re.Match[str]]:
+    matches = (_DATE.fullmatch(date) for date in dates if not date[:4].isdigit())
+    return (match for match in matches if match and match["first"])
+
+
+def _year_first(text: str, order: str) -> str:
+    date = _DATE.fullmatch(text)
+    if date is None or not date["first"]:
+        return text
+    day, month = date.group("first", "second") if order == "dmy" else date.group("second", "first")
+    year = int(date["year"])
+    if len(date["year"]) == 2:
+        year += 2000 if year <= _LAST_SHORT_YEAR else 1900
+    return f"{year}-{int(month):02}-{int(day):02}{date['time'].lstrip(',')}"
