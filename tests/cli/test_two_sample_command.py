@@ -1,4 +1,6 @@
 import json
+import re
+import shlex
 from pathlib import Path
 
 import numpy as np
@@ -176,3 +178,29 @@ def test_a_column_with_too_many_categories_is_refused(compare):
     outcome = compare("k\n" + "".join(f"c{i}\n" for i in range(100_001)), "k\na\nb\n")
     assert outcome.code == 2
     assert "'k' has 100,001 categories, and the limit is 100,000" in outcome.err
+
+
+@pytest.mark.parametrize(
+    ("a", "b", "option"),
+    [
+        ("x,prix\u00a0net\n1,2\n2,3\n", "x\n1\n2\n", "--drop"),
+        ("x,-y\n1,2\n2,3\n", "x\n1\n2\n", "--drop"),
+        ('x,"a,b\'s"\n1,2\n2,3\n', "x\n1\n2\n", "--drop"),
+        ("x\n1\n2\n3\nNA\nno\u00a0data\n", "x\n1\n2\n", "--missing"),
+    ],
+)
+def test_a_suggested_option_works_when_it_is_pasted(compare, a, b, option):
+    advice = re.search(rf"with ({option}.*?)(, or |\.$)", compare(a, b).err)[1]
+    assert compare(a, b, "--drop-missing", *shlex.split(advice)).code == 0
+
+
+def test_dates_match_however_each_file_spells_them(compare):
+    a, b = (A.assign(k=k * 20) for k in (["2024-02-01", "2024-04-03"], ["1/2/2024", "3/4/2024"]))
+    assert "--date-order" in compare(a, b).err
+    assert compare(a, b, "--date-order", "dmy").out == compare(a, a).out
+
+
+def test_only_one_file_can_be_the_standard_input(run):
+    outcome = run("test", "-", "-")
+    assert outcome.code == 2
+    assert "standard input" in outcome.err

@@ -1,6 +1,7 @@
 import sys
 
 import numpy as np
+import openpyxl
 import pandas as pd
 import pytest
 
@@ -118,3 +119,69 @@ def test_a_missing_reader_names_the_extra_that_installs_it(tmp_path, monkeypatch
     monkeypatch.setitem(sys.modules, "openpyxl", None)
     with pytest.raises(ImportError, match=r"pip install .*\[files\]"):
         read_table(tmp_path / "book.xlsx")
+
+
+def test_feather_and_a_folder_of_parts_give_the_same_table(tmp_path):
+    TABLE.to_feather(tmp_path / "data.feather")
+    (tmp_path / "parts" / "_temporary").mkdir(parents=True)
+    TABLE.to_parquet(tmp_path / "parts" / "_temporary" / "part.0.parquet")
+    TABLE[:1].to_parquet(tmp_path / "parts" / "part.2.parquet")
+    TABLE[1:].to_parquet(tmp_path / "parts" / "part.10.parquet")
+    for path in tmp_path.iterdir():
+        pd.testing.assert_frame_equal(read_table(path), TABLE)
+
+
+def test_a_partitioned_folder_has_the_column_in_its_folders_names(tmp_path):
+    table = pd.DataFrame({"x": [1, 2, 3], "city": ["Köln", "New York", "New York"]})
+    table.to_parquet(tmp_path, partition_cols=["city"])
+    pd.testing.assert_frame_equal(read_table(tmp_path), table)
+
+
+def test_a_folder_of_no_table_or_of_two_is_refused(tmp_path):
+    with pytest.raises(ValueError, match="no Parquet files"):
+        read_table(tmp_path)
+    TABLE.to_parquet(tmp_path / "a.parquet")
+    TABLE.drop(columns="age").to_parquet(tmp_path / "b.parquet")
+    with pytest.raises(ValueError, match="'age'"):
+        read_table(tmp_path)
+
+
+def test_parquet_keeps_words_codes_and_long_integers(tmp_path):
+    stored = {"pain": ["None", "NA"], "zip": ["007", "7"], "id": pd.array([2**53 + 1, None])}
+    pd.DataFrame(stored).to_parquet(tmp_path / "data.parquet")
+    pd.testing.assert_frame_equal(read_table(tmp_path / "data.parquet"), pd.DataFrame(stored))
+
+
+def test_lists_of_one_length_are_columns_and_uneven_vectors_are_refused(tmp_path):
+    path = tmp_path / "data.parquet"
+    pd.DataFrame({"e": [[0.5, 1.5], None, [2.5, 3.5]]}).to_parquet(path)
+    expected = pd.DataFrame({"e_1": [0.5, np.nan, 2.5], "e_2": [1.5, np.nan, 3.5]})
+    pd.testing.assert_frame_equal(read_table(path), expected)
+    pd.DataFrame({"e": [[0.5, 1.5], [2.5], [2.5, 3.5]], "x": 1}).to_parquet(path)
+    with pytest.raises(ValueError, match=r"row 2 has 1 number.*--drop e"):
+        read_table(path)
+    assert list(read_table(path, TableOptions(drop=("e",)))) == ["x"]
+
+
+def test_levels_of_column_names_are_joined(tmp_path):
+    names = pd.MultiIndex.from_tuples([("a", "mean"), ("a", "sd"), ("n", "")])
+    pd.DataFrame(np.eye(3), columns=names).to_parquet(tmp_path / "data.parquet")
+    assert list(read_table(tmp_path / "data.parquet")) == ["a_mean", "a_sd", "n"]
+
+
+def test_a_merged_range_has_its_value_and_a_merged_title_stays_a_title(tmp_path):
+    book = openpyxl.Workbook()
+    for row in (["Sales"], ["group", "x", "y"], ["a", 1, 2], [None, 3], ["b", 4, 5]):
+        book.active.append(row)
+    for cells in ("A1:C1", "A3:A4", "B4:C4"):
+        book.active.merge_cells(cells)
+    book.save(tmp_path / "book.xlsx")
+    expected = {"group": ["a", "a", "b"], "x": [1, 3, 4], "y": [2, 3, 5]}
+    assert read_table(tmp_path / "book.xlsx").to_dict("list") == expected
+
+
+def test_text_in_a_workbook_with_three_digits_after_a_point_is_ambiguous(tmp_path):
+    path = write_workbook(tmp_path / "book.xlsx", {"data": pd.DataFrame({"x": ["2.333", "4.500"]})})
+    with pytest.raises(ValueError, match="--decimal"):
+        read_table(path)
+    assert read_table(path, TableOptions(decimal=","))["x"].tolist() == [2333, 4500]
