@@ -77,7 +77,8 @@ def test_csv_needs_no_extra(tmp_path):
 
 def test_json_lines_keep_their_types_and_spread_records_and_vectors(read):
     lines = (
-        '{"zip": "007", "pain": "None", "user": {"age": 31}, "v": [0.5, 1], "id": 9007199254740993}\n'
+        '{"zip": "007", "pain": "None", "user": {"age": 31}, "v": [0.5, 1], '
+        '"id": 9007199254740993}\n'
         '{"zip": "012", "pain": "Mild", "user": {"age": 45}, "v": [1.5, 2], "id": 5}\n'
     )
     assert read(lines, "data.ndjson") == {

@@ -18,7 +18,7 @@ from fast_mmd._files.names import named_among
 from fast_mmd._wording import flag, wrap
 
 if TYPE_CHECKING:
-    from fast_mmd._cli.subject import Subject
+    from fast_mmd._cli.audit_inputs import AuditInputs
     from fast_mmd._report import AuditReport
 
 _MAX_INSTANCES = 100_000
@@ -83,18 +83,18 @@ def _run(args: argparse.Namespace) -> None:
     with ExitStack() as stack:
         # A folder that is named is taken before any work, so that a refusal comes at once.
         folder = args.out and stack.enter_context(prepare_folder(args.out, "audit", _FILES))
-        from fast_mmd._cli.subject import prepare_subject
+        from fast_mmd._cli.audit_inputs import prepare_inputs
 
         n_jobs = stack.enter_context(options.workers(args))
-        subject = prepare_subject(args)
+        inputs = prepare_inputs(args)
         folder = folder or stack.enter_context(prepare_folder(_new_folder(), "audit", _FILES))
         with _resumable(folder, named=args.out is not None):
             with _in_terms_of_options():
-                report = _audit(subject, args, n_jobs, folder / _CHECKPOINT)
+                report = _audit(inputs, args, n_jobs, folder / _CHECKPOINT)
             report.save(folder / "report.json")
             write_csv(report.to_frame(), folder / "results.csv")
             report.to_html(folder / "report.html")
-    print(wrap(subject.introduction), report, sep="\n\n", flush=True)
+    print(wrap(inputs.introduction), report, sep="\n\n", flush=True)
     tell(f"\nWrote {folder / 'report.html'}, with results.csv and report.json beside it.")
 
 
@@ -124,22 +124,22 @@ def _new_folder() -> Path:
 
 
 def _audit(
-    subject: Subject, args: argparse.Namespace, n_jobs: int | None, checkpoint: Path
+    inputs: AuditInputs, args: argparse.Namespace, n_jobs: int | None, checkpoint: Path
 ) -> AuditReport:
     from fast_mmd._audit.comparison import read_comparison
     from fast_mmd._audit.inputs import Request, read_table, read_text
     from fast_mmd._audit.pipeline import run_audit
 
     request = Request(
-        subject.model,
-        subject.reference,
-        subject.instances,
+        inputs.model,
+        inputs.reference,
+        inputs.instances,
         n_neighbors=args.n,
-        categorical=subject.categorical,
+        categorical=inputs.categorical,
         random_state=args.seed,
         n_jobs=n_jobs,
         checkpoint=checkpoint,
-        model_description=subject.description,  # Readers must know if it is only a stand-in.
+        model_description=inputs.description,  # Readers must know if it is only a stand-in.
     )
     if args.text is not None:
         return run_audit(request, read_text)

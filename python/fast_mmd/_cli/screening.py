@@ -15,10 +15,8 @@ from fast_mmd._wording import count, flag, percent, quoted
 
 _log = logging.getLogger(__name__)
 
-_ID_NAME = re.compile(r"(?i:(?:^|[\W_])(?:id|uuid|key|index|no|nr|number)$|^id[\W_])|[a-z]I[dD]$")
 _DATE_NAME = re.compile(r"(?i:(?:^|[\W_])(?:date|day|datum)(?:$|[\W_]))|[a-z]Date$")
 _SERIAL_DATES = 25_569, 54_789  # The days from 1970 to 2050, as spreadsheets count them.
-_MIN_ROWS = 10
 _SWAMPING_SPREAD = 10
 
 
@@ -36,11 +34,15 @@ def screen_columns(table: pd.DataFrame, categorical: Collection[Hashable]) -> No
     # The first rows spare most columns of measurements a pass over all of theirs.
     floats = table.head(100).select_dtypes(float).drop(columns=list(categorical), errors="ignore")
     measurements = floats.columns[(floats % 1 > 0).any()]
+    if len(measurements) == table.shape[1]:
+        return
+    # These take most of a second to import, which a table of measurements is spared.
+    from fast_mmd._domains.columns import looks_like_identifier
+    from fast_mmd._domains.schema import MAX_CATEGORIES
+
     for name, column in table.drop(columns=measurements).items():
         values, drop = column.dropna(), flag("--drop", name)
         if name in categorical or values.dtype.kind not in "iuf":
-            from fast_mmd._domains.schema import MAX_CATEGORIES  # Slow, and numbers do without it.
-
             distinct = values.nunique()
             if distinct > MAX_CATEGORIES:
                 raise ValueError(
@@ -53,7 +55,7 @@ def screen_columns(table: pd.DataFrame, categorical: Collection[Hashable]) -> No
                     f"column {quoted(name)} holds dates, which are taken as unordered categories. "
                     f"Turn them into numbers, or pass {drop}."
                 )
-            elif distinct >= max(_MIN_ROWS, 0.8 * len(values)):
+            elif looks_like_identifier(name, values.astype(str)):
                 _log.warning(
                     f"column {quoted(name)} looks like an identifier or free text: nearly every "
                     f"row is its own category. Leave it out with {drop}."
@@ -65,7 +67,7 @@ def screen_columns(table: pd.DataFrame, categorical: Collection[Hashable]) -> No
                 f"column {quoted(name)} seems to hold dates as a spreadsheet's serial numbers, "
                 f"which are taken as numbers. If that is not meant, pass {drop}."
             )
-        elif _counts_rows(str(name), values.to_numpy(float)):
+        elif looks_like_identifier(name, values):
             _log.warning(
                 f"column {quoted(name)} looks like an identifier. If it is one, pass {drop}."
             )
@@ -118,14 +120,4 @@ def _warn_of_spellings(name: Hashable, first: object, second: object) -> None:
     _log.warning(
         f"in column {quoted(name)}, {quoted(first)} and {quoted(second)} count as different "
         "categories."
-    )
-
-
-def _counts_rows(name: str, values: np.ndarray) -> bool:
-    """Tell whether these are distinct integers that are in order, packed, or named as a key."""
-    if len(values) < _MIN_ROWS or (values != np.trunc(values)).any():
-        return False
-    distinct = np.unique(values)
-    return len(distinct) == len(values) and bool(
-        _ID_NAME.search(name) or (values == distinct).all() or np.ptp(values) < 1.2 * len(values)
     )

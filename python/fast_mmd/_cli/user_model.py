@@ -58,10 +58,12 @@ def is_estimator(model: Any) -> bool:
     return hasattr(estimator(model), "fit")
 
 
-def text_inputs(model: Any) -> list[str]:
-    """Return the columns that an estimator's encoders are known to have been given as text."""
-    known = _known_categories(estimator(model), (), unchanged=True)
-    return [str(name) for name, categories in known if _has_text(categories)]
+def text_inputs(model: Any, columns: Sequence[Hashable]) -> tuple[str, ...]:
+    """Return those `columns` that an estimator's encoders are known to have been given as text."""
+    fitted = estimator(model)
+    by_position = columns if len(columns) == getattr(fitted, "n_features_in_", None) else ()
+    known = _known_categories(fitted, by_position, unchanged=True)
+    return tuple(str(name) for name, categories in known if _has_text(categories))
 
 
 def can_predict(model: Any, rows: pd.DataFrame) -> bool:

@@ -264,6 +264,13 @@ def _spread(column: Column, values: list[Any]) -> Any:
     return pd.Series(values).array.take(column.cells.codes.astype(np.intp))
 
 
+def _spread_alike(columns: Sequence[Column], values: list[list[Any]]) -> Arrays:
+    """Like `_spread`, with one dtype in all files, even those where every cell is missing."""
+    pooled = pd.Series([value for row in values for value in row]).array
+    starts = np.cumsum([0, *map(len, values[:-1])])
+    return [pooled.take(start + c.cells.codes) for start, c in zip(starts, columns, strict=True)]
+
+
 def _singular(unit: str) -> str:
     return unit.removesuffix("s") if len(unit) > 3 else unit
 
@@ -275,8 +282,9 @@ def _are_measurements(columns: Sequence[Column]) -> bool:
     for column in columns:
         if column.stored is not None:
             continue
-        cells, present = column.cells, ~column.absent
+        cells = column.cells
         numerals, units = cells.amounts
+        present = ~column.absent & (cells.distinct != "0")  # Zero needs no unit.
         measured = present & (units != "")
         if cells.stored_as_text:  # Whole numbers may be codes, but many fractions are not.
             numeric = np.flatnonzero(present & (numerals != ""))
@@ -421,7 +429,7 @@ def _as_words(columns: Sequence[Column], words: list[list[Any]] | None = None) -
         words = [[_TRUTH.get(str(word).lower(), word) for word in row] for row in words]
         if any(isinstance(word, str) for row in words for word in row):
             words = [[str(w) if isinstance(w, bool) else w for w in row] for row in words]
-    return list(map(_spread, columns, words))
+    return _spread_alike(columns, words)
 
 
 def _as_categories(columns: Sequence[Column]) -> Arrays:

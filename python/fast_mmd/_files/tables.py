@@ -79,12 +79,14 @@ def typed_table(source: Source, options: TableOptions) -> pd.DataFrame:
     return _without_empty_columns(table, needed, path)
 
 
-def columns_with_units(source: Source, table: pd.DataFrame) -> list[Hashable]:
-    """Return the columns that are numbers in `table`, and have a unit beside them in the file."""
+def columns_with_units(source: Source) -> list[Hashable]:
+    """Return the columns that hold amounts such as "12%" or "5 kg"."""
     return [
         name
-        for name in table.select_dtypes("number")
-        if isinstance(cells := source.columns[name], Written) and any(cells.amounts[1])
+        for name, cells in source.columns.items()
+        if isinstance(cells, Written)
+        and any(cells.amounts[1])
+        and cells.is_mostly_numbers(units=True)
     ]
 
 

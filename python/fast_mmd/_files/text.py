@@ -337,7 +337,7 @@ def _is_spaced_table(rows: list[list[str]], *, has_comment: bool, is_csv: bool) 
     start = rows.index(table[0])
     if width == 1 or len(table) < 2 or len(table) < 0.8 * (len(rows) - start):
         return False
-    units = {split_unit(line)[1] for line in lines[start + 1 :]}
+    units = {split_unit(line)[1] for line in lines[start + is_word(table[0][0]) :]}
     if (len(units) == 1 and "" not in units) or is_date(lines[-1]):
         return False
     if all(numeric):

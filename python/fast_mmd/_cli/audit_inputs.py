@@ -15,6 +15,7 @@ from fast_mmd._cli import options, user_model
 from fast_mmd._cli.screening import labeled_rows, screen_columns, screen_spellings
 from fast_mmd._experiments import stand_in
 from fast_mmd._files.names import find_name, find_names, named_among
+from fast_mmd._files.sources import Source
 from fast_mmd._files.tables import (
     TableOptions,
     columns_with_units,
@@ -33,7 +34,7 @@ _DEMONSTRATION_TARGET = "diagnosis"
 
 
 @dataclass(frozen=True)
-class Subject:
+class AuditInputs:
     """A model, the real rows to judge its explanations by, and those of them to explain.
 
     The rows are a table, or a Series of documents.
@@ -47,7 +48,7 @@ class Subject:
     categorical: list[Hashable]
 
 
-def prepare_subject(args: argparse.Namespace) -> Subject:
+def prepare_inputs(args: argparse.Namespace) -> AuditInputs:
     """Read the data, load or fit the model, and draw the instances."""
     generator = np.random.default_rng(args.seed)
     if args.model is None:
@@ -71,7 +72,7 @@ def prepare_subject(args: argparse.Namespace) -> Subject:
         _log.info("there are only %s to explain.", count(len(rows), "row"))
     instances = rows.iloc[np.sort(generator.permutation(len(rows))[: args.instances])]
     categorical = [column for column in categorical if column in getattr(rows, "columns", ())]
-    return Subject(model, description, introduction, rows, instances, categorical)
+    return AuditInputs(model, description, introduction, rows, instances, categorical)
 
 
 def _fit_stand_in(
@@ -87,7 +88,7 @@ def _fit_stand_in(
     target = find_name(names, args.target or _DEMONSTRATION_TARGET, "--target")
     table = labeled_rows(table, target)
     screen_spellings(table[target])
-    rows = _inputs(table, args, target, categorical)
+    rows = _model_rows(table, args, target, categorical)
     if isinstance(rows, pd.DataFrame):
         rows = rows[[name for name, _ in sorted(rows.items(), key=lambda c: _fingerprint(c[1]))]]
     return stand_in.fit(rows, table[target], categorical, generator), categorical
@@ -98,23 +99,36 @@ def _load_users_model(args: argparse.Namespace) -> tuple[Any, Any, list[Hashable
     settings = replace(
         _settings(args, user_model.input_names(model)),
         as_pandas=True,
-        as_text=tuple(user_model.text_inputs(model)),
         codes_as_numbers=user_model.is_estimator(model),
     )
     source = read_source(args.data, settings)
-    table = typed_table(source, settings)
-    prepared = _for_model(model, table, args)
+    left_out = named_among(list(source.columns), [*args.drop, *filter(None, [args.target])])
+    columns = [column for column in source.columns if column not in left_out]
+    settings = replace(settings, as_text=user_model.text_inputs(model, columns))
+
     # Only a trial shows whether the model's own code takes "12%" apart.
-    with_units = columns_with_units(source, table)
-    if with_units and not user_model.can_predict(*prepared[:2]):
-        as_text = (*settings.as_text, *map(str, with_units))
-        as_written = _for_model(
-            model, typed_table(source, replace(settings, as_text=as_text)), args
-        )
-        if user_model.can_predict(*as_written[:2]):
-            _log.info("the model fails on numbers in %s, so it gets text.", listing(with_units))
-            return as_written
-    return prepared
+    with_units = [c for c in columns_with_units(source) if c in columns]
+    as_written = replace(settings, as_text=(*settings.as_text, *map(str, with_units)))
+    if (
+        with_units
+        and not _can_predict(model, source, settings, args)
+        and _can_predict(model, source, as_written, args)
+    ):
+        _log.info("the model fails on numbers in %s, so it gets text.", listing(with_units))
+        settings = as_written
+    return _for_model(model, typed_table(source, settings), args)
+
+
+def _can_predict(
+    model: Any, source: Source, settings: TableOptions, args: argparse.Namespace
+) -> bool:
+    """Try the model on two rows, without notes about a reading that may be given up."""
+    logging.disable(logging.WARNING)
+    try:
+        model, rows, _ = _for_model(model, typed_table(source, settings), args)
+    finally:
+        logging.disable(logging.NOTSET)
+    return user_model.can_predict(model, rows)
 
 
 def _for_model(
@@ -125,7 +139,7 @@ def _for_model(
     named = has_header(table)
     categorical = named_among(names, args.categorical)
     target = None if args.target is None else find_name(names, args.target, "--target")
-    rows = _inputs(table, args, target, categorical)
+    rows = _model_rows(table, args, target, categorical)
     if isinstance(rows, pd.Series):
         return model, rows, []
     renamed = user_model.match_columns(model, list(rows.columns), named)
@@ -159,7 +173,7 @@ def _settings(args: argparse.Namespace, needed: list[str]) -> TableOptions:
     return replace(options.table_options(args), text=args.text, keep=tuple(keep))
 
 
-def _inputs(
+def _model_rows(
     table: pd.DataFrame, args: argparse.Namespace, target: Hashable, categorical: list[Hashable]
 ) -> pd.DataFrame | pd.Series:
     """Return what the model sees: the documents, or else all columns but the target."""
