@@ -68,8 +68,8 @@ def test_with_no_arguments_it_audits_a_forest_on_the_breast_cancer_data(run):
     assert outcome.err.strip().startswith(f"Wrote {folder / 'report.html'}")
     assert str(AuditReport.load(folder / "report.json")) in outcome.out
     assert "a stand-in" in (folder / "report.html").read_text("utf-8")
-    written = pd.read_csv(folder / "results.csv")
-    pd.testing.assert_frame_equal(written.iloc[:, :-1], results(folder).iloc[:, :-1])
+    written = pd.read_csv(folder / "results.csv").drop(columns="skipped")
+    pd.testing.assert_frame_equal(written, results(folder).drop(columns="skipped"))
 
 
 def test_saving_the_table_differently_changes_no_number(audit):
