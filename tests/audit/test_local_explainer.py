@@ -192,13 +192,16 @@ def test_a_comparison_builds_on_one_half_and_judges_on_the_other(loans, quick, s
     report = compare_explainers(model, loans[1:], loans[:1], **options)
     found = report.to_frame().set_index("explainer")
     remedies = [f"{sampler}+{surrogate}" for sampler in SAMPLERS for surrogate in SURROGATES]
-    assert found.index.tolist() == ["lime", "lime-continuous", *remedies]
+    added = ["probe+additive", "lime-local"]
+    assert found.index.tolist() == ["lime", "lime-continuous", *remedies, *added]
     assert set(found["n_neighbors"]) == {199 // 4}
     assert found["rmse_constant"].nunique() == 1
     assert all(len(instance.terms) <= 2 for instance in report._record.instances)
 
-    judging, _probe, *runs = model.batches
-    samples = dict(zip(found.index, runs, strict=True))
+    judging, _probe, *calls = model.batches
+    # Each explainer's first call has its samples, and the second the rows that score it.
+    scoring = [i for i, rows in enumerate(calls) if len(rows) not in (300, 1 + 200)]
+    samples = dict(zip(found.index, (calls[i - 1] for i in scoring), strict=True))
     building = samples["gower+ridge"][1:]
     assert sorted([*judging["income"], *building["income"]]) == sorted(loans["income"][1:])
     assert samples["swap+ridge"]["income"][1:].nunique() == 199 // 4

@@ -13,6 +13,8 @@ EXPLAINERS = [
     "lime",
     "lime-continuous",
     *(f"{sampler}+{kind}" for sampler in ("lime", "gower", "swap") for kind in ("ridge", "tree")),
+    "probe+additive",
+    "lime-local",
 ]
 
 
