@@ -58,7 +58,7 @@ def run_audit(request: Request, read: Callable[[Request, int], Inputs]) -> Audit
     )
     report = AuditReport(record)
     for name in plan.explainers:
-        if 2 * len(report._view.collapsed(name)) > len(instances.keys):
+        if report._view.judge.has_collapsed(name):
             warnings.warn(f"for explainer {name!r}, {CONCENTRATED_WEIGHTS}", stacklevel=3)
     return report
 

@@ -17,6 +17,7 @@ from fast_mmd._report.records import (
     AuditRecord,
     ColumnShift,
 )
+from fast_mmd._report.verdict import Check, Judge
 
 GROUP = ["explainer", "n_neighbors"]
 TESTS = ("data_shift", "label_shift")
@@ -24,6 +25,7 @@ TESTS = ("data_shift", "label_shift")
 _MEDIANS = [name for name in FIGURE_COLUMNS if not name.startswith(TESTS)]
 _MIN_FOR_CORRELATION = 3
 _MAX_ENUMERATED = 8
+_ROUNDING = 1e-9
 
 
 def results(record: AuditRecord) -> pd.DataFrame:
@@ -59,6 +61,27 @@ def summary(results: pd.DataFrame, alpha: float) -> pd.DataFrame:
     return frame.groupby(GROUP, sort=False).agg(**aggregates).reset_index()
 
 
+def pooled_scores(summary: pd.DataFrame, judge: Judge) -> pd.DataFrame:
+    """Return each score and the ends of its interval, for each row of the `summary`."""
+    rows = [
+        [figure for score in SCORE_COLUMNS for figure in judge.pooled(explainer, score, n)[:3]]
+        for explainer, n in summary[GROUP].itertuples(index=False)
+    ]
+    columns = [score + end for score in SCORE_COLUMNS for end in ("", "_low", "_high")]
+    return pd.DataFrame(rows, index=summary.index, columns=columns)
+
+
+def verdict(checks: Sequence[Check]) -> pd.DataFrame:
+    """Return one row for each check."""
+    rows = [
+        (check.explainer, check.name, *check.score[:3], check.threshold, check.outcome)
+        for check in checks
+    ]
+    figures = ["value", "low", "high", "threshold"]
+    frame = pd.DataFrame(rows, columns=["explainer", "check", *figures, "outcome"])
+    return frame.astype(dict.fromkeys(figures, float))
+
+
 def features(record: AuditRecord) -> pd.DataFrame:
     """Return one row for each explainer, n and column, the most shifted column first."""
     order = list(record.settings.explainers)
@@ -66,10 +89,11 @@ def features(record: AuditRecord) -> pd.DataFrame:
         record.columns, key=lambda c: (order.index(c.explainer), c.n_neighbors, -c.shift)
     )
     impossible = {
-        (found.explainer, values.column): values.share
-        for found in record.impossible
-        for values in found.values
+        (totals.explainer, values.column): values.share
+        for totals in record.impossible
+        for values in totals.values
     }
+    *earlier, last = (field.name for field in fields(ColumnShift))
     return pd.DataFrame(
         [
             {
@@ -79,8 +103,8 @@ def features(record: AuditRecord) -> pd.DataFrame:
             }
             for shift in shifts
         ],
-        columns=[*(field.name for field in fields(ColumnShift)), "impossible_share"],
-    )
+        columns=[*earlier, "impossible_share", last],
+    ).astype({last: float})
 
 
 def correlations(
@@ -117,4 +141,4 @@ def _spearman(pairs: pd.DataFrame) -> tuple[float, float]:
 def beats_constant(results: pd.DataFrame) -> pd.Series:
     """Return 1 where the explanation errs less than the constant, 0 where not, or else NaN."""
     real, constant = results["rmse_real"], results["rmse_constant"]
-    return (real < constant).astype(float).where(real.notna() & constant.notna())
+    return (real < constant * (1 - _ROUNDING)).astype(float).where(real.notna() & constant.notna())

@@ -11,8 +11,7 @@ from functools import cache
 from typing import TYPE_CHECKING, Any
 
 from fast_mmd._report import findings, plots, tables
-from fast_mmd._report.cautions import cautions
-from fast_mmd._report.records import InstanceRecord
+from fast_mmd._report.records import CHECKS, InstanceRecord
 from fast_mmd._report.view import View
 from fast_mmd._style import styled_axes
 from fast_mmd._wording import count, name, number
@@ -32,6 +31,8 @@ _CAPTIONS = {
     "columns": "The columns in which samples differ most from real neighbors.",
     "tests": "How much each instance's samples differ from its real neighbors, in the inputs and "
     "in the model's outputs.",
+    "scores": "Each score pooled over instances. It passes if its whole interval is above the "
+    "threshold.",
     "samples": "The instance, its real neighbors and the explainer's samples.",
     "fit": "A faithful explanation would put every point on the diagonal.",
     "terms": "What the explanation says.",
@@ -51,13 +52,15 @@ def render_fragment(view: View) -> str:
 
 def render_page(view: View) -> str:
     """Return the whole page."""
-    worst = [instance for instance, _ in view.worst(view.explainers[0], _WORST_SHOWN)[1]]
+    kinds = [kind for kind in plots.audit_kinds(view) if kind != "scores"]
+    worst = view.worst(view.explainers[0], _WORST_SHOWN)
     context = _summary(view) | {
+        "score_figures": _score_figures(view),
         "figures": [
             svg_figure(_CAPTIONS[kind], plots.AUDIT_PLOTS[kind], view, view.explainers, view.n)
-            for kind in plots.audit_kinds(view)[:_FIGURES_SHOWN]
+            for kind in kinds[:_FIGURES_SHOWN]
         ],
-        "worst": [(instance, _instance_figures(instance)) for instance in worst],
+        "worst": [(instance, why, _instance_figures(instance)) for instance, why in worst],
         "correlations": tables.correlations(view),
         "instances": tables.instances(view),
         "page_rows": _PAGE_ROWS,
@@ -66,16 +69,41 @@ def render_page(view: View) -> str:
 
 
 def _summary(view: View) -> dict[str, Any]:
-    several = len(view.explainers) > 1
+    is_comparison = len(view.explainers) > 1
     return {
         "view": view,
         "scope": findings.scope(view),
-        "verdicts": findings.comparison(view) if several else [],
-        "comparison": tables.comparison(view) if several else None,
-        "findings": {each: findings.about_explainer(view, each) for each in view.explainers},
-        "cautions": cautions(view),
-        "shift_tests": tables.shift_tests(view, view.summary),
+        "headline": findings.headline(view),
+        "meaning": findings.meaning(view),
+        "ranking": findings.ranking(view) if is_comparison else [],
+        "comparison": tables.comparison(view) if is_comparison else None,
+        "explainers": {
+            explainer: {
+                "answers": findings.answers(view, explainer),
+                "checks": tables.checks(view.judge.checks(explainer)),
+                "causes": findings.causes(view, explainer),
+                "steps": findings.next_steps(view, explainer),
+            }
+            for explainer in view.explainers
+        },
+        "score_figures": [],
+        "cautions": findings.cautions(view),
+        "shift_tests": tables.shift_tests(view, view.summary.dropna(subset="data_shift_mean")),
     }
+
+
+def _score_figures(view: View) -> list[SvgFigure]:
+    """Draw one explainer's scores together, or several explainers in a figure for each score."""
+    if "scores" not in plots.audit_kinds(view):
+        return []
+    if len(view.explainers) == 1:
+        return [svg_figure(_CAPTIONS["scores"], plots.scores, view, view.explainers, view.n)]
+    checks = [check for explainer in view.explainers for check in view.judge.checks(explainer)]
+    return [
+        svg_figure(f"Each explainer's {score}.", plots.intervals, score, by_explainer)
+        for score in CHECKS
+        if (by_explainer := {check.explainer: check for check in checks if check.name == score})
+    ]
 
 
 @cache

@@ -9,10 +9,12 @@ import numpy as np
 import pandas as pd
 
 from fast_mmd._report.frames import beats_constant
-from fast_mmd._report.records import InstanceRecord, Points
+from fast_mmd._report.plain import Key
+from fast_mmd._report.records import CHECKS, InstanceRecord, Points
+from fast_mmd._report.verdict import Check
 from fast_mmd._report.view import View
 from fast_mmd._style import BLUE, GRAY, ORANGE, RED, draw_terms, literal
-from fast_mmd._wording import column, name, percent
+from fast_mmd._wording import name, percent
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -22,15 +24,18 @@ _MAX_COLUMNS = 10
 _MAX_TERMS = 10
 _MANY_POINTS = 500
 _LARGE_RATIO = 10
+_LOWEST_SCORE = -1.0
+_OUTCOME_STYLES = {"pass": (BLUE, "o"), "unsure": (ORANGE, "s"), "fail": (RED, "X")}
 
 
 def audit_kinds(view: View) -> list[str]:
-    """Return the plots that have something to show, the most telling first."""
+    """Return the plots that have something to show."""
     has_data = {
         "fidelity": view.results["rmse_real"].notna().any(),
         "shift": view.results["shift_ratio"].notna().any(),
         "columns": not view.features.empty,
         "tests": view.results["data_shift"].notna().any(),
+        "scores": view.results[list(CHECKS)].notna().to_numpy().any(),
     }
     return [kind for kind, available in has_data.items() if available]
 
@@ -93,7 +98,7 @@ def columns(ax: Axes, view: View, explainers: Sequence[str], n: int) -> None:
     bars = ax.barh(places - 0.15, rows["shift"], 0.45, color=ORANGE, label=samples)
     ax.barh(places + 0.22, rows["random_shift"], 0.25, color=BLUE, label="random real rows")
     ax.bar_label(bars, notes, padding=4, fontsize="small")
-    ax.set_yticks(places, [literal(column(each, 24)) for each in rows["column"]])
+    ax.set_yticks(places, [literal(view.column(Key.of(label), 24)) for label in rows["column"]])
     ax.set(title="Shift by column", xlabel="Distance from real neighbors (0 to 1)")
     ax.set(xlim=(0, 1), ylim=(len(rows) - 0.4, -0.6))
     _legend_below(ax)
@@ -113,11 +118,41 @@ def tests(ax: Axes, view: View, explainers: Sequence[str], n: int) -> None:
     _legend_below(ax)
 
 
+def scores(ax: Axes, view: View, explainers: Sequence[str], n: int) -> None:
+    """Draw the first explainer's scores with their intervals."""
+    checks = view.judge.checks(explainers[0], n=n)
+    intervals(ax, "Scores", {check.name: check for check in checks})
+
+
+def intervals(ax: Axes, title: str, checks: dict[str, Check]) -> None:
+    """Draw each labeled check: its score and interval, its chance level and its threshold."""
+    places = np.arange(len(checks))
+    figures = np.reshape([check.score[:3] for check in checks.values()], (-1, 3))
+    # A score has no lower limit, and one far below 0 would squeeze the others together.
+    left = max(np.nanmin(figures, initial=0), _LOWEST_SCORE)
+    values, lows, highs = figures.clip(left).T
+    outcomes = np.array([check.outcome for check in checks.values()])
+    for outcome, (color, marker) in _OUTCOME_STYLES.items():
+        if (chosen := outcomes == outcome).any():
+            ax.hlines(places[chosen], lows[chosen], highs[chosen], color=color, linewidth=2)
+            ax.plot(values[chosen], places[chosen], marker, color=color, label=outcome, zorder=3)
+    if (cut := np.nan_to_num(figures[:, 1]) < left).any():
+        ax.plot(np.full(cut.sum(), left - 0.04), places[cut], "<", color=GRAY, markersize=4)
+    ends = places - 0.35, places + 0.35
+    ax.vlines([c.chance for c in checks.values()], *ends, GRAY, "dotted", label="chance")
+    ax.vlines([c.threshold for c in checks.values()], *ends, "black", label="threshold")
+    ax.set_yticks(places, [literal(name(label, 24)) for label in checks])
+    ax.set(title=title, xlabel="Score and 95% interval (1 is perfect)")
+    ax.set(xlim=(left - 0.08, 1.04), ylim=(len(checks) - 0.5, -0.5))
+    _legend_below(ax)
+
+
 AUDIT_PLOTS: dict[str, Callable[[Axes, View, Sequence[str], int], None]] = {
     "fidelity": fidelity,
     "shift": shift,
     "columns": columns,
     "tests": tests,
+    "scores": scores,
 }
 
 

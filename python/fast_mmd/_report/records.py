@@ -148,6 +148,7 @@ class ColumnShift:
     numbers and the total variation distance for categories. `random_shift` is the same figure for
     random reference rows in place of the samples. The two distances are the mean gap to the
     instance: in standard deviations for numbers, and the share that differs for categories.
+    Where samples and neighbors are alike, hardly any column's `shift` reaches its `chance_shift`.
     """
 
     explainer: str
@@ -158,6 +159,7 @@ class ColumnShift:
     random_shift: Share
     sample_distance: Finite
     neighbor_distance: Finite
+    chance_shift: Finite | None = None
 
 
 @dataclass(frozen=True)
@@ -176,7 +178,7 @@ class ImpossibleValues:
     high: Finite | None
     n_distinct: Count
     few_valued: bool
-    real_share: Share = 0.0
+    real_share: Share | None = None
 
 
 @dataclass(frozen=True)

@@ -9,8 +9,9 @@ import pandas as pd
 
 from fast_mmd._atomic import PathLike, write_text
 from fast_mmd._options import check_choice
-from fast_mmd._report import page, plots, storage, text
+from fast_mmd._report import frames, page, plots, storage, text
 from fast_mmd._report.records import AuditRecord
+from fast_mmd._report.verdict import Check, overall, read_thresholds
 from fast_mmd._report.view import View
 from fast_mmd._style import styled_axes
 
@@ -21,7 +22,7 @@ if TYPE_CHECKING:
 class AuditReport:
     """What an audit found.
 
-    The audit functions and `AuditReport.load` make one. Printing it gives the findings in plain
+    The audit functions and `AuditReport.load` make one. Printing it gives the verdict in plain
     words, and a notebook shows them as HTML. It keeps figures, a few plot coordinates and the
     explanations' terms, but none of the audited rows, documents or images.
 
@@ -61,6 +62,50 @@ class AuditReport:
     def _repr_html_(self) -> str:
         return page.render_fragment(self._view)
 
+    def verdict(self, **thresholds: float | None) -> pd.DataFrame:
+        """Set each explainer's scores against thresholds.
+
+        The checks are the scores that an explainer has, at the largest n, but not `fit_real` on
+        text. `to_frame` says what each asks.
+
+        Parameters
+        ----------
+        **thresholds : float or None
+            By the name of a check: `sufficiency_model`, `sufficiency_real`, `deletion` and
+            `fit_real`, which default to 0.1, and `stability`, which defaults to 0.8. None drops a
+            check. The defaults mean "clearly better than an empty explanation", not "good enough
+            for your use".
+
+        Returns
+        -------
+        DataFrame
+            One row for each `explainer` and `check`, with the pooled `value`, its 95% interval
+            from `low` to `high`, and the `threshold`. `outcome` is "pass" if the interval lies
+            above the threshold, "fail" if below, and else "unsure", as it is with fewer than ten
+            instances. Every check fails if the explainer's kernel has collapsed, or if the model
+            answers the same input differently twice. A report without scores has no rows.
+        """
+        return frames.verdict(self._checks(thresholds))
+
+    def passed(self, **thresholds: float | None) -> bool:
+        """Tell whether every check of every explainer is a "pass".
+
+        Parameters
+        ----------
+        **thresholds : float or None
+            As for `verdict`.
+
+        Returns
+        -------
+        bool
+            False also if a check is "unsure", or if there is no check to run.
+        """
+        return overall(self._checks(thresholds)) == "pass"
+
+    def _checks(self, given: dict[str, Any]) -> list[Check]:
+        view, thresholds = self._view, read_thresholds(given)
+        return [check for name in view.explainers for check in view.judge.checks(name, thresholds)]
+
     def to_frame(self) -> pd.DataFrame:
         """Return every figure of the audit.
 
@@ -83,6 +128,16 @@ class AuditReport:
               neighbors, in the embedding and in the model's output.
             - `effective_samples`, `score`: how many samples carry weight, and the explainer's R².
             - `skipped`: why the instance could not be audited, or else missing.
+
+            The scores follow. 1 is perfect, and but for `stability` an empty explanation gets 0.
+            One instance's are noisy, so judge by `summary` or `verdict`.
+
+            - `sufficiency_model`: whether the `top_k` columns decide the model's output.
+            - `sufficiency_real`: whether real rows that share them get the same output.
+            - `deletion`: whether the `top_k` words or superpixels matter more than others.
+            - `fit_real`: whether the surrogate follows the model among the real neighbors.
+            - `stability`: the share of the `top_k` that a run with another seed would name too.
+            - `error_at_instance`: the surrogate's output for the instance less the model's.
         """
         return self._view.results.copy()
 
@@ -94,8 +149,10 @@ class AuditReport:
         DataFrame
             One row for each `explainer` and `n_neighbors`. `instances` and `skipped` count those
             audited and not. `beats_constant` is the share with `rmse_real` below `rmse_constant`.
-            Columns named as in `to_frame` are medians. For `data_shift` and `label_shift`,
-            `_rejected` is the share of p-values at most alpha, and `_mean` and `_sd` describe MMD².
+            For `data_shift` and `label_shift`, `_rejected` is the share of p-values at most alpha,
+            and `_mean` and `_sd` describe MMD². The scores are pooled, each with a 95% bootstrap
+            interval over instances from `_low` to `_high`; `error_at_instance` is the mean of its
+            absolute values. The other columns named as in `to_frame` are medians.
         """
         return self._view.summary.copy()
 
@@ -115,6 +172,8 @@ class AuditReport:
               deviations or as the share of categories that differ.
             - `impossible_share`: the share of samples outside the column's real range, at the
               largest n.
+            - `chance_shift`: a `shift` that chance gives any column at most 5% of the time. The
+              report blames only columns above it.
         """
         return self._view.features.copy()
 
@@ -135,7 +194,7 @@ class AuditReport:
         self,
         ax: Axes | None = None,
         *,
-        kind: Literal["fidelity", "shift", "columns", "tests"] | None = None,
+        kind: Literal["fidelity", "shift", "columns", "tests", "scores"] | None = None,
         explainer: str | None = None,
         n_neighbors: int | None = None,
     ) -> Axes:
@@ -145,10 +204,10 @@ class AuditReport:
         ----------
         ax : matplotlib Axes, optional
             Where to draw. By default, a new figure.
-        kind : {"fidelity", "shift", "columns", "tests"}, optional
+        kind : {"fidelity", "shift", "columns", "tests", "scores"}, optional
             The error on real neighbors beside a constant's, the shift ratios, the most shifted
-            columns of a table, or the paper's two statistics. By default, the first of these that
-            the audit has figures for.
+            columns of a table, the paper's two statistics, or the scores with their intervals. By
+            default, the first of these that the audit has figures for.
         explainer : str, optional
             Show only this explainer. By default the first two kinds compare all explainers, and
             the others show the first.
@@ -194,19 +253,19 @@ class AuditReport:
         -------
         matplotlib Axes
         """
-        found = self._view.find(instance, self._view.choose(explainer))
+        record = self._view.find(instance, self._view.choose(explainer))
         subject = f"instance {instance!r}"
-        if found.skipped is not None:
-            raise ValueError(f"{subject} was skipped: {found.skipped}")
-        chosen = _choose_kind(kind, plots.INSTANCE_PLOTS, plots.instance_kinds(found), subject)
+        if record.skipped is not None:
+            raise ValueError(f"{subject} was skipped: {record.skipped}")
+        chosen = _choose_kind(kind, plots.INSTANCE_PLOTS, plots.instance_kinds(record), subject)
         ax = styled_axes(ax)
-        plots.INSTANCE_PLOTS[chosen](ax, found)
+        plots.INSTANCE_PLOTS[chosen](ax, record)
         return ax
 
     def to_html(self, path: PathLike) -> None:
         """Write one self-contained page for a reviewer, which needs no network.
 
-        It has the findings, figures, a sortable table of instances, the method, and the settings
+        It has the verdict, figures, a sortable table of instances, the method, and the settings
         and versions needed to repeat the audit.
 
         Parameters

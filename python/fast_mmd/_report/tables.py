@@ -9,8 +9,12 @@ from typing import Any
 import pandas as pd
 
 from fast_mmd._report import frames
+from fast_mmd._report.records import CHECKS
+from fast_mmd._report.verdict import Check, overall
 from fast_mmd._report.view import RANKINGS, View
-from fast_mmd._wording import UNDEFINED, aligned, name, number, percent, text_table
+from fast_mmd._wording import UNDEFINED, aligned, fixed, name, number, percent, text_table
+
+_HEADINGS = {"sufficiency_model": "suff. model", "sufficiency_real": "suff. real"}
 
 
 @dataclass(frozen=True)
@@ -25,19 +29,34 @@ class Table:
         return text_table([self.headings, *self.rows], self.labels)
 
 
+def checks(own: list[Check]) -> Table:
+    """Return one explainer's scores with their intervals, chance levels and outcomes."""
+    rows = []
+    for check in own:
+        value, low, high = map(_ratio, check.score[:3])
+        interval = UNDEFINED if low == UNDEFINED else f"{low} to {high}"
+        needs = f"> {check.threshold:g}"
+        rows.append([check.name, check.outcome, value, interval, _ratio(check.chance), needs])
+    return Table(["check", "outcome", "score", "95% interval", "chance", "needs"], rows, 2)
+
+
 def comparison(view: View) -> Table:
-    """Return each explainer's medians at the n that the findings speak of."""
-    return _table(
-        view.summary[view.summary["n_neighbors"] == view.n],
-        [("explainer", "explainer", _short)],
-        [
-            ("beats constant", "beats_constant", percent),
-            ("real error", "rmse_real", aligned),
-            ("shift ratio", "shift_ratio", _ratio),
-            ("weighted", "weighted_shift_ratio", _ratio),
-            ("impossible", "impossible_share", percent),
-        ],
-    )
+    """Return each explainer's verdict, scores and shift, at the n that the findings speak of."""
+    summary = view.summary[view.summary["n_neighbors"] == view.n]
+    labels: list[_Column] = [("explainer", "explainer", _short)]
+    figures: list[_Column] = [
+        ("beats constant", "beats_constant", percent),
+        ("real error", "rmse_real", aligned),
+    ]
+    if view.judge.has_scores:
+        by_explainer = list(map(view.judge.checks, summary["explainer"]))
+        summary = summary.assign(verdict=list(map(overall, by_explainer)))
+        names = {check.name for own in by_explainer for check in own}
+        labels.append(("verdict", "verdict", str))
+        figures = [
+            (_HEADINGS.get(check, check), check, _ratio) for check in CHECKS if check in names
+        ]
+    return _table(summary, labels, [*figures, ("shift", "shift_ratio", _ratio)])
 
 
 def shift_tests(view: View, summary: pd.DataFrame) -> Table:
@@ -70,20 +89,35 @@ def correlations(view: View) -> Table:
 
 
 def instances(view: View) -> Table:
-    """Return every result, the largest error on real neighbors first."""
-    results = view.results.sort_values(list(RANKINGS), ascending=False)
+    """Return every result, those that fail most first."""
+    failures = {
+        (explainer, failure.instance.position): failure
+        for explainer in view.explainers
+        for failure in view.judge.failures(explainer)
+    }
+    by_row = [
+        failures.get((instance.explainer, instance.position))
+        for instance in view.record.instances
+        for _ in view.record.settings.n_neighbors
+    ]
+    results = view.results.assign(
+        fails=[failure.check if failure else None for failure in by_row],
+        shortfall=[failure.shortfall if failure else 0 for failure in by_row],
+    ).sort_values(["shortfall", *RANKINGS], ascending=False)
     sizes = [("n", "n_neighbors", str)] if len(view.record.settings.n_neighbors) > 1 else []
     return _table(
-        results.assign(beats=frames.beats_constant(results).map({1: "yes", 0: "no"})),
+        results,
         [
             ("instance", "instance", lambda key: name(key, 80)),
             *_explainer_column(view),
             ("label", "label", _optional),
-            ("beats constant", "beats", _optional),
+            ("fails most in", "fails", _optional),
             ("skipped", "skipped", _optional),
         ],
         [
             *sizes,
+            *((_HEADINGS.get(check, check), check, _ratio) for check in CHECKS),
+            ("error at instance", "error_at_instance", aligned),
             ("real error", "rmse_real", aligned),
             ("constant's error", "rmse_constant", aligned),
             ("sample error", "rmse_samples", aligned),
@@ -125,7 +159,7 @@ def _short(explainer: str) -> str:
 
 
 def _ratio(value: float) -> str:
-    return f"{round(value, 2) + 0.0:.2f}" if abs(value) < 100 else number(value)
+    return fixed(value) if abs(value) < 100 else number(value)
 
 
 def _optional(value: Any) -> str:

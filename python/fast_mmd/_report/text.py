@@ -2,42 +2,58 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
-
 from fast_mmd._report import findings, tables
-from fast_mmd._report.cautions import cautions
 from fast_mmd._report.view import View
-from fast_mmd._wording import count, wrap
+from fast_mmd._wording import count, name, wrap
 
 _MAX_CAUTIONS = 4
 _MAX_TEST_ROWS = 8
 
 
 def render(view: View) -> str:
-    """Return the findings, the warnings and the paper's table."""
-    first, *others = view.explainers
-    if others:
-        causes = (replace(each, evidence="") for each in findings.impossible_samples(view, first))
-        found = [*findings.comparison(view), *causes]
-    else:
-        found = findings.about_explainer(view, first)
-    blocks = [
-        wrap(findings.scope(view)),
-        _section("Findings", list(map(_finding, found))),
-        str(tables.comparison(view)) if others else "",
-        _section("Warnings", [wrap(each, "- ") for each in _capped(cautions(view))]),
-        _shift_tests(view),
-    ]
+    """Return the verdict, its causes, what to do, the warnings and the paper's table."""
+    body = _comparison(view) if len(view.explainers) > 1 else _one_explainer(view)
+    warnings = [wrap(caution, "- ") for caution in _capped(findings.cautions(view))]
+    blocks = [wrap(findings.scope(view)), *body, _section("Warnings", warnings), _shift_tests(view)]
     return "\n\n".join(filter(None, blocks))
+
+
+def _one_explainer(view: View) -> list[str]:
+    (explainer,) = view.explainers
+    checks = view.judge.checks(explainer) if view.is_audited(explainer) else []
+    return [
+        _verdict(view, findings.answers(view, explainer)),
+        f"{tables.checks(checks)}\n{wrap(findings.meaning(view))}" if checks else "",
+        _section("Causes", _bullets(findings.causes(view, explainer))),
+        _section("What to do", _bullets(findings.next_steps(view, explainer))),
+    ]
+
+
+def _comparison(view: View) -> list[str]:
+    first = view.explainers[0]
+    # The page has the evidence, and the other explainers' causes.
+    causes = [wrap(cause.headline, "- ") for cause in findings.causes(view, first)]
+    return [
+        _verdict(view, findings.ranking(view)),
+        f"{tables.comparison(view)}\n{wrap(findings.meaning(view))}".rstrip(),
+        _section(f"Causes for {name(first)}", causes),
+    ]
+
+
+def _verdict(view: View, details: list[findings.Finding]) -> str:
+    return "\n".join([wrap(findings.headline(view).headline), *_bullets(details)])
 
 
 def _section(title: str, items: list[str]) -> str:
     return "\n".join([title, *items]) if items else ""
 
 
-def _finding(finding: findings.Finding) -> str:
-    prose = " ".join(filter(None, (finding.headline, finding.evidence, finding.advice)))
-    return "\n    ".join([wrap(prose, "- "), *finding.code])
+def _bullets(items: list[findings.Finding]) -> list[str]:
+    bullets = []
+    for finding in items:
+        prose = " ".join(filter(None, (finding.headline, finding.evidence, finding.advice)))
+        bullets.append("\n    ".join([wrap(prose, "- "), *finding.code]))
+    return bullets
 
 
 def _capped(items: list[str]) -> list[str]:
@@ -48,8 +64,8 @@ def _capped(items: list[str]) -> list[str]:
 
 
 def _shift_tests(view: View) -> str:
-    summary = view.summary
-    if not summary["instances"].any():
+    summary = view.summary.dropna(subset="data_shift_mean")
+    if summary.empty:
         return ""
     if len(summary) > _MAX_TEST_ROWS and len(view.explainers) > 1:
         summary = summary[summary["n_neighbors"] == view.n]

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+import math
+from collections.abc import Iterator, Sequence, Sized
 
 import numpy as np
 
@@ -52,6 +53,19 @@ def average_columns(
     }
     for j, column in enumerate(domain.schema.columns):
         values = {name: mean[j] for name, mean in means.items()}
+        values["chance_shift"] = _chance_shift(n, len(domain.schema.columns), column.categories)
         yield ColumnShift(
             explainer, n, Key.of(column.name), column.categories is not None, **values
         )
+
+
+def _chance_shift(n: int, n_columns: int, categories: Sized | None) -> float:
+    """Return a shift that two alike samples of `n` rows pass in any column at most 5% of the time.
+
+    Instances share their neighbors, so the mean over instances is held to the same bound.
+    """
+    tail = math.sqrt(math.log(2 * n_columns / 0.05) / n)
+    if categories is None:
+        return tail  # Kolmogorov and Smirnov's critical value.
+    # McDiarmid's inequality gives the same tail, beyond this bound on the mean.
+    return math.sqrt((len(categories) - 1) / (2 * n)) + tail

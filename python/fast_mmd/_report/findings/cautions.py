@@ -6,16 +6,24 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 
 from fast_mmd._options import smallest_pvalue
+from fast_mmd._report.findings.finding import MAX_NAMED
 from fast_mmd._report.plain import Key
 from fast_mmd._report.view import View
-from fast_mmd._wording import column, count, name, number, percent, printable, series
-
-_MAX_NAMED = 3
+from fast_mmd._wording import count, name, number, percent, printable, series
 
 
 def cautions(view: View) -> list[str]:
     """Return the warnings about an audit, those that matter most first."""
-    checks = (_powerless, _not_local, _concentrated, _skipped, _faults, _missing, _undefined)
+    checks = (
+        _doubts,
+        _powerless,
+        _not_local,
+        _concentrated,
+        _skipped,
+        _unscored,
+        _missing,
+        _undefined,
+    )
     return [caution for check in checks for caution in check(view)]
 
 
@@ -46,8 +54,9 @@ def _not_local(view: View) -> Iterator[str]:
 
 def _concentrated(view: View) -> Iterator[str]:
     for explainer in view.explainers:
-        sizes = view.collapsed(explainer)
-        if sizes:
+        sizes = view.judge.collapsed(explainer)
+        is_answered = view.judge.has_scores and len(view.explainers) == 1
+        if sizes and not (is_answered and view.judge.has_collapsed(explainer)):
             yield (
                 f"For {count(len(sizes), 'instance')}, {name(explainer)} puts nearly all weight "
                 f"on a few samples (as few as {number(min(sizes), 2)} in effect), so its terms "
@@ -62,23 +71,34 @@ def _skipped(view: View) -> Iterator[str]:
             by_reason[instance.skipped][instance.position] = instance.key
     for reason, skipped in by_reason.items():
         keys = list(skipped.values())
-        named = series(map(name, keys[:_MAX_NAMED]), len(keys) - _MAX_NAMED)
+        named = series(map(name, keys[:MAX_NAMED]), len(keys) - MAX_NAMED)
         yield f"Skipped {count(len(keys), 'instance')} ({named}): {printable(reason).rstrip('.')}."
 
 
-def _faults(view: View) -> Iterator[str]:
-    for note in view.record.notes:
-        where = f"{name(note.explainer)}, {count(note.n_instances, 'instance')}"
-        yield f"{printable(note.text)} ({where})"
+def _doubts(view: View) -> Iterator[str]:
+    """Yield the notes on the model and the data. Those on an explainer are among its causes."""
+    yield from (printable(note.text) for note in view.record.notes if not note.explainer)
+
+
+def _unscored(view: View) -> Iterator[str]:
+    audited = (instance for instance in view.record.instances if instance.skipped is None)
+    unscored = {instance.position for instance in audited if not instance.top_k}
+    if unscored and view.judge.has_scores:
+        yield (
+            f"Scores are missing for {count(len(unscored), 'instance')}, which an earlier release "
+            "audited and the checkpoint kept. For a verdict on them, audit without it."
+        )
 
 
 def _missing(view: View) -> Iterator[str]:
     if missing := view.record.missing:
-        cells = sum(each.in_reference + each.in_instances for each in missing)
-        columns = (column(each.column.value) for each in missing[:_MAX_NAMED])
+        cells = sum(gaps.in_reference + gaps.in_instances for gaps in missing)
+        columns = (view.column(gaps.column) for gaps in missing[:MAX_NAMED])
+        has_lime = any(view.family(explainer).endswith("lime") for explainer in view.explainers)
         yield (
-            f"The explainer and the neighbor search saw the column's median in place of "
-            f"{count(cells, 'missing number')} in {series(columns, len(missing) - _MAX_NAMED)}."
+            f"The neighbor search {'and lime ' if has_lime else ''}saw the column's median in "
+            f"place of {count(cells, 'missing number')} in "
+            f"{series(columns, len(missing) - MAX_NAMED)}."
         )
 
 

@@ -1,0 +1,170 @@
+"""The verdict in words: are the named parts right, do the weights hold, and is it stable?"""
+
+from __future__ import annotations
+
+import math
+
+from fast_mmd._report.findings.finding import TONES, Finding
+from fast_mmd._report.frames import beats_constant
+from fast_mmd._report.verdict import MIN_INSTANCES, Check, overall
+from fast_mmd._report.view import View
+from fast_mmd._wording import count, name, number, percent, series
+
+_ANSWERS = {"pass": "Yes.", "fail": "No.", "unsure": "Unsure."}
+_VERDICTS = {
+    "pass": "These explanations pass every check.",
+    "fail": "These explanations do not pass.",
+    "unsure": "These explanations are not shown to pass.",
+}
+_MAX_LISTED = 4
+# What each outcome of the checks on the named parts shows, and no more.
+_EVIDENCE = {
+    "sufficiency_model": {
+        "pass": "They decide the model's output better than random columns do.",
+        "fail": "They decide the model's output little or no better than random columns do.",
+        "unsure": "They may decide the model's output no better than random columns do.",
+    },
+    "sufficiency_real": {
+        "pass": "Real rows that share them get more similar outputs, too.",
+        "fail": "Real rows that share them get hardly more similar outputs, or less.",
+        "unsure": "Real rows that share them may get no more similar outputs.",
+    },
+    "deletion": {
+        "pass": "Removing one changes the output more than removing a random one.",
+        "fail": "Removing one changes the output little or no more than removing a random one.",
+        "unsure": "Removing one may change the output no more than removing a random one.",
+    },
+}
+
+
+def scope(view: View) -> str:
+    """Say what was audited."""
+    first, *others = view.explainers
+    who = count(len(view.explainers), "explainer") if others else name(first)
+    return (
+        f"Audit of {who} on {count(len(view.instances(first)), view.noun)}, each against its "
+        f"{view.n:,} nearest of {count(view.record.n_reference, f'real {view.noun}')}"
+    )
+
+
+def headline(view: View) -> Finding:
+    """Give the verdict on the whole audit, by the default thresholds."""
+    if not any(map(view.is_audited, view.explainers)):
+        return Finding("No instance could be audited.", tone="bad")
+    if not view.judge.has_scores:
+        return Finding("There is no verdict: an earlier release made this report, without scores.")
+    outcomes = {explainer: overall(view.judge.checks(explainer)) for explainer in view.explainers}
+    if len(outcomes) == 1:
+        (outcome,) = outcomes.values()
+        return Finding(_VERDICTS[outcome], tone=TONES[outcome])
+    passing = [name(explainer) for explainer, outcome in outcomes.items() if outcome == "pass"]
+    if not passing:
+        tone = TONES["unsure" if "unsure" in outcomes.values() else "fail"]
+        return Finding(f"None of the {len(outcomes)} explainers is shown to pass.", tone=tone)
+    if len(passing) == len(outcomes):
+        return Finding(f"All {len(outcomes)} explainers pass every check.", tone="good")
+    listed = series(passing[:_MAX_LISTED], len(passing) - _MAX_LISTED)
+    verb = "passes" if len(passing) == 1 else "pass"
+    return Finding(f"Of {len(outcomes)} explainers, {listed} {verb} every check.", tone="mixed")
+
+
+def meaning(view: View) -> str:
+    """Say how much a pass is worth."""
+    if not view.judge.has_scores:
+        return ""
+    return (
+        "A score of 1 is perfect. A pass means clearly better than an empty explanation, not good "
+        "enough for your use."
+    )
+
+
+def answers(view: View, explainer: str) -> list[Finding]:
+    """Answer the three questions for one explainer, or say why they have no answer."""
+    if not view.is_audited(explainer):
+        return []
+    if not view.judge.has_scores:
+        return _without_scores(view, explainer)
+    if view.judge.is_model_random:
+        why = "No explanation of it can be checked, whatever the scores."
+        return [Finding("The model answers the same input differently twice.", why, tone="bad")]
+    if view.judge.has_collapsed(explainer):
+        why = "Its surrogates are fitted to almost nothing, whatever the scores."
+        return [Finding("The explainer's kernel has collapsed on a few samples.", why, tone="bad")]
+    checks = {check.name: check for check in view.judge.checks(explainer)}
+    return [
+        _named_parts(view, [check for check in checks.values() if check.name in _EVIDENCE]),
+        _weights(view, checks.get("fit_real")),
+        _repeatability(view, explainer, checks.get("stability")),
+    ]
+
+
+def _named_parts(view: View, checks: list[Check]) -> Finding:
+    question = f"Are the named {view.part}s right?"
+    if all(math.isnan(check.score.value) for check in checks):
+        is_measured = any(check.score.n_instances for check in checks)
+        why = f"No choice of {view.part}s changes the output." if is_measured else "Not measured."
+        return _answer(question, checks, why)
+    if all(check.score.n_instances < MIN_INSTANCES for check in checks):
+        return _answer(question, checks, f"That takes at least {MIN_INSTANCES} {view.noun}s.")
+    evidence = " ".join(_EVIDENCE[check.name][check.outcome] for check in checks)
+    if checks[0].outcome != "pass":
+        evidence = evidence.replace(", too.", ", though.")
+    return _answer(question, checks, evidence)
+
+
+def _weights(view: View, check: Check | None) -> Finding:
+    question = "Do the weights hold on real neighbors?"
+    if check is None:
+        reasons = {
+            "tabular": "This explainer has no surrogate to predict them with.",
+            "text": "Real documents differ mostly in words that have no weight.",
+            "image": "Real images share no superpixels with the instance.",
+        }
+        return Finding(f"{question} Not checked.", reasons[view.record.kind])
+    value = check.score.value
+    if not check.score.n_instances:
+        evidence = "Not measured."
+    elif math.isinf(value) or math.isnan(value):
+        evidence = f"The model is flat among the neighbors of these {view.noun}s."
+    elif value > 0:
+        evidence = f"They account for {percent(value)} of how the model's output varies there."
+    else:
+        evidence = "They follow the model's output there no better than no weights at all."
+    return _answer(question, [check], evidence)
+
+
+def _repeatability(view: View, explainer: str, check: Check | None) -> Finding:
+    question = "Would it say the same again?"
+    if check is None:
+        is_given = view.family(explainer) == "attributions"
+        why = "They were computed elsewhere." if is_given else "It draws nothing at random."
+        return Finding(f"{question} Not checked.", why)
+    if not check.score.n_instances:
+        return _answer(question, [check], "Not measured.")
+    evidence = (
+        f"Two runs share {percent(check.score.value)} of the named {view.part}s, and "
+        f"{percent(check.chance)} by chance."
+    )
+    return _answer(question, [check], evidence)
+
+
+def _answer(question: str, checks: list[Check], evidence: str) -> Finding:
+    outcome = overall(checks)
+    return Finding(f"{question} {_ANSWERS[outcome]}", evidence, tone=TONES[outcome])
+
+
+def _without_scores(view: View, explainer: str) -> list[Finding]:
+    rows = view.select(view.results, explainer).dropna(subset=["rmse_real", "rmse_constant"])
+    if rows.empty:
+        return []
+    real, own, constant = (
+        number(rows[figure].median()) for figure in ("rmse_real", "rmse_samples", "rmse_constant")
+    )
+    n_better = int(beats_constant(rows).sum())
+    return [
+        Finding(
+            f"{n_better:,} of {count(len(rows), 'explanation')} beat a constant on real neighbors.",
+            f"The typical error there is {real} (on the explainer's own samples, {own}), and the "
+            f"constant's is {constant}. An empty explanation can beat a constant too.",
+        )
+    ]

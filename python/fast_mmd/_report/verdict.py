@@ -1,0 +1,215 @@
+"""Whether each explainer passes its checks, which instances fail, and which explainer is better."""
+
+from __future__ import annotations
+
+import math
+from collections import defaultdict
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from numbers import Real
+from statistics import fmean
+from typing import Any, Literal, TypeAlias
+
+from fast_mmd._explainers.base import is_collapsed
+from fast_mmd._report.pooling import Interval, Parts, difference, pool
+from fast_mmd._report.records import CHECKS, AuditRecord, InstanceRecord
+
+Outcome: TypeAlias = Literal["pass", "fail", "unsure"]
+
+THRESHOLDS = dict.fromkeys(CHECKS, 0.1) | {"stability": 0.8}
+MIN_INSTANCES = 10
+# A difference smaller than this is rounding, even if every instance shows it.
+_TIE = 1e-9
+
+
+@dataclass(frozen=True)
+class Check:
+    """One explainer's pooled `score`, what `chance` would get, and how it meets its `threshold`."""
+
+    explainer: str
+    name: str
+    score: Interval
+    chance: float
+    threshold: float
+    outcome: Outcome
+
+
+@dataclass(frozen=True)
+class Contest:
+    """The checks in which an `explainer` is clearly above and below another, and by how much."""
+
+    explainer: str
+    gains: dict[str, Interval]
+    losses: dict[str, Interval]
+    is_won: bool
+
+
+@dataclass(frozen=True)
+class Failure:
+    """An `instance` below a threshold, the `check` that it misses most, and by how much in all."""
+
+    instance: InstanceRecord
+    check: str
+    shortfall: float
+
+
+def read_thresholds(given: Mapping[str, Any]) -> dict[str, float]:
+    """Return the threshold of each check to run: the defaults, with the user's changes."""
+    for name, value in given.items():
+        if name not in CHECKS:
+            raise TypeError(f"{name!r} is not a check. Choose from {', '.join(CHECKS)}.")
+        if isinstance(value, bool) or not (value is None or isinstance(value, Real)):
+            raise TypeError(f"{name} must be a number, or None to drop the check, not {value!r}")
+        if value is not None and not -math.inf < float(value) < 1:
+            raise ValueError(
+                f"{name} must be a finite threshold below 1, which is a perfect score, "
+                f"not {value!r}"
+            )
+    return {
+        name: float(value)
+        for name, value in (THRESHOLDS | dict(given)).items()
+        if value is not None
+    }
+
+
+def overall(checks: list[Check]) -> Outcome:
+    """Return "pass" if there are checks and all pass, "fail" if one fails, and else "unsure"."""
+    outcomes = {check.outcome for check in checks}
+    if "fail" in outcomes:
+        return "fail"
+    return "pass" if outcomes == {"pass"} else "unsure"
+
+
+class Judge:
+    """The scores of one audit, pooled and set against thresholds.
+
+    `instances` has each explainer's. Unless the record `has_scores`, there are no checks.
+    """
+
+    def __init__(self, record: AuditRecord) -> None:
+        self._record = record
+        self._pooled: dict[tuple[str, str, int], Interval] = {}
+        self.has_scores = record.settings.top_k is not None
+        self.instances: dict[str, list[InstanceRecord]] = defaultdict(list)
+        for instance in record.instances:
+            self.instances[instance.explainer].append(instance)
+
+    @cached_property
+    def is_model_random(self) -> bool:
+        """Whether the model gave any instance two different outputs."""
+        return not all(instance.is_repeatable for instance in self._record.instances)
+
+    def collapsed(self, explainer: str) -> list[float]:
+        """Return `effective_samples` for each instance whose weight fell on a few samples."""
+        return [
+            size
+            for instance in self.instances[explainer]
+            for measures in instance.measures[:1]
+            if (size := measures.effective_samples) is not None
+            and is_collapsed(size, instance.n_samples)
+        ]
+
+    def has_collapsed(self, explainer: str) -> bool:
+        """Tell whether the explainer's weight fell on a few samples for most instances."""
+        n_audited = sum(instance.skipped is None for instance in self.instances[explainer])
+        return 2 * len(self.collapsed(explainer)) > n_audited
+
+    def is_disqualified(self, explainer: str) -> bool:
+        """Tell whether the explainer's scores mean nothing, however high they are."""
+        return self.is_model_random or self.has_collapsed(explainer)
+
+    def pooled(self, explainer: str, score: str, n: int | None = None) -> Interval:
+        """Return a score over all instances, by default at the largest n."""
+        sizes = self._record.settings.n_neighbors
+        place = sizes.index(n or max(sizes))
+        key = explainer, score, place
+        if key not in self._pooled:
+            parts = self._parts(*key)
+            if score == "error_at_instance":  # Errors of both signs must not cancel.
+                parts = {position: (abs(error), 1) for position, (error, _) in parts.items()}
+            self._pooled[key] = pool(parts).clipped() if score == "stability" else pool(parts)
+        return self._pooled[key]
+
+    def checks(
+        self, explainer: str, thresholds: Mapping[str, float] = THRESHOLDS, n: int | None = None
+    ) -> list[Check]:
+        """Return those of the checks in `thresholds` that apply to the explainer."""
+        checks = []
+        for name in self._applicable(explainer):
+            if name in thresholds:
+                score, threshold = self.pooled(explainer, name, n), thresholds[name]
+                outcome = "fail" if self.is_disqualified(explainer) else _outcome(score, threshold)
+                chance = self._chance_of_agreeing(explainer) if name == "stability" else 0.0
+                checks.append(Check(explainer, name, score, chance, threshold, outcome))
+        return checks
+
+    def contest(self, explainer: str, rival: str) -> Contest:
+        """Set an explainer against a `rival`, on the instances and checks that they share.
+
+        It wins by being clearly better in a check that it passes, and clearly worse in none.
+        Stability only qualifies it: saying the same again is no merit in itself.
+        """
+        gains, losses = {}, {}
+        passed = {check.name for check in self.checks(explainer) if check.outcome == "pass"}
+        for name in self._applicable(explainer):
+            gap = difference(self._parts(explainer, name), self._parts(rival, name))
+            if gap.n_instances >= MIN_INSTANCES and gap.low > _TIE and name != "stability":
+                gains[name] = gap
+            if gap.n_instances >= MIN_INSTANCES and gap.high < -_TIE:
+                losses[name] = gap
+        if "stability" in passed:
+            losses.pop("stability", None)
+        return Contest(explainer, gains, losses, bool(passed & set(gains)) and not losses)
+
+    def failures(self, explainer: str) -> list[Failure]:
+        """Return the instances that are below a default threshold, the worst first.
+
+        An instance counts by how far it pulls the pooled score down. Its own ratio would put
+        first those around which the model hardly varies.
+        """
+        shortfalls: dict[int, dict[str, float]] = defaultdict(dict)
+        for name in self._applicable(explainer):
+            parts = self._parts(explainer, name)
+            unit = sum(total / len(parts) for _, total in parts.values()) or 1
+            for position, (gain, total) in parts.items():
+                if (shortfall := (THRESHOLDS[name] * total - gain) / unit) > _TIE:
+                    shortfalls[position][name] = shortfall
+        failures = [
+            Failure(instance, max(own, key=own.__getitem__), sum(own.values()))
+            for instance in self.instances[explainer]
+            if (own := shortfalls.get(instance.position))
+        ]
+        return sorted(failures, key=lambda failure: -failure.shortfall)
+
+    def _applicable(self, explainer: str) -> list[str]:
+        """Return the checks that an explainer is to pass, also those that could not be measured."""
+        if not self.has_scores:
+            return []
+        kind = self._record.kind
+        names = {"sufficiency_model", "sufficiency_real"} if kind == "tabular" else {"deletion"}
+        for instance in self.instances[explainer]:
+            for measures in instance.measures[-1:]:
+                names.update(measures.scores, measures.undefined)
+        if kind == "text":  # There it mostly measures words that the document lacks.
+            names.discard("fit_real")
+        return [name for name in CHECKS if name in names]
+
+    def _parts(self, explainer: str, score: str, place: int = -1) -> Parts:
+        return {
+            instance.position: instance.measures[place].scores[score]
+            for instance in self.instances[explainer]
+            if instance.measures and score in instance.measures[place].scores
+        }
+
+    def _chance_of_agreeing(self, explainer: str) -> float:
+        scored = [instance for instance in self.instances[explainer] if instance.n_parts]
+        return fmean(one.top_k / one.n_parts for one in scored) if scored else math.nan
+
+
+def _outcome(score: Interval, threshold: float) -> Outcome:
+    if score.n_instances < MIN_INSTANCES:
+        return "unsure"
+    if score.low > threshold:
+        return "pass"
+    return "fail" if score.high < threshold else "unsure"
