@@ -5,7 +5,8 @@ import openpyxl
 import pandas as pd
 import pytest
 
-from fast_mmd._files.tables import TableOptions, read_table
+from fast_mmd._files.options import TableOptions
+from fast_mmd._files.tables import read_table
 
 TABLE = pd.DataFrame(
     {

@@ -1,8 +1,9 @@
 import numpy as np
 import pytest
 
-from fast_mmd._files.layout import SAMPLE_ROWS
-from fast_mmd._files.tables import TableOptions, read_table
+from fast_mmd._files.options import TableOptions
+from fast_mmd._files.sources import SAMPLE_ROWS
+from fast_mmd._files.tables import read_table
 
 
 @pytest.fixture

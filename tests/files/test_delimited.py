@@ -9,7 +9,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fast_mmd._files import options
-from fast_mmd._files.tables import TableOptions, read_table
+from fast_mmd._files.options import TableOptions
+from fast_mmd._files.tables import read_table
 
 CLEAN = """\
 amount,age,city,paid

@@ -12,7 +12,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from fast_mmd._files.tables import TableOptions, read_table
+from fast_mmd._files.options import TableOptions
+from fast_mmd._files.tables import read_table
 
 CSV = b"x,shop\n1.5,north\n2.5,south\n"
 JSON_LINES = b'{"x": 1.5, "shop": "north"}\n\n{"shop": "south", "x": 2.5}\n'

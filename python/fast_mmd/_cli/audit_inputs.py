@@ -14,13 +14,13 @@ import pandas as pd
 from fast_mmd._cli import options, user_model
 from fast_mmd._cli.screening import labeled_rows, screen_columns, screen_spellings
 from fast_mmd._experiments import stand_in
+from fast_mmd._files.formats import read_source
 from fast_mmd._files.names import find_name, find_names, named_among
+from fast_mmd._files.options import TableOptions
 from fast_mmd._files.sources import Source
 from fast_mmd._files.tables import (
-    TableOptions,
     columns_with_units,
     has_header,
-    read_source,
     read_table,
     typed_table,
 )

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, TypeAlias
 from fast_mmd._extras import import_extra
 
 if TYPE_CHECKING:
-    from fast_mmd._files.tables import TableOptions
+    from fast_mmd._files.options import TableOptions
 
 Subparsers: TypeAlias = "argparse._SubParsersAction[argparse.ArgumentParser]"
 
@@ -171,7 +171,7 @@ def add_table_options(parser: argparse.ArgumentParser) -> None:
 
 def table_options(args: argparse.Namespace) -> TableOptions:
     """Collect the options that `add_table_options` added, for `read_table`."""
-    from fast_mmd._files.tables import TableOptions
+    from fast_mmd._files.options import TableOptions
 
     return TableOptions(
         drop=tuple(args.drop),

@@ -18,7 +18,7 @@ from sklearn.impute import SimpleImputer
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 
-from fast_mmd._files.cells import is_missing, parse_number
+from fast_mmd._files.cells import MISSING, parse_number
 from fast_mmd._files.names import find_name
 from fast_mmd._wording import listing, quoted
 
@@ -163,7 +163,7 @@ def _has_text(categories: Sequence[Any]) -> bool:
 
 def _meaning(category: Any) -> str | None:
     text = unicodedata.normalize("NFC", str(category).strip())
-    return None if pd.isna(category) or is_missing(text) else text
+    return None if pd.isna(category) or text in MISSING else text
 
 
 def _number(category: Any) -> float | None:

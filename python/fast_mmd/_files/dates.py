@@ -23,7 +23,8 @@ _YEAR_LAST = (
     r"(?P<first>[0-3]?\d)(?P<mark>[-/.])(?P<second>[0-3]?\d)(?P=mark)(?P<year>\d\d(?:\d\d)?)"
 )
 _DATE = re.compile(rf"(?:{_YEAR_FIRST}|{_NAMED_MONTH}|{_YEAR_LAST})(?P<time>{_TIME})", re.I | re.A)
-_PLAIN_ISO = re.compile(r"\d{4}-\d\d-\d\d(?: \d\d:\d\d:\d\d)?", re.A)
+_PLAIN_SHAPES = {"0000-00-00", "0000-00-00 00:00:00"}
+_DIGITS_AS_ZEROS = str.maketrans("123456789", "0" * 9)
 _NO_SUCH_MONTH = re.compile(r"\d{4}\D(?:1[3-9]|[2-9]\d)")
 _MONTHS = 12
 _LAST_SHORT_YEAR = 68  # As in POSIX, 68 is 2068 and 69 is 1969.
@@ -34,9 +35,16 @@ def is_date(cell: object) -> bool:
     return isinstance(cell, str) and _DATE.fullmatch(cell) is not None
 
 
-def are_plain_iso(cells: Iterable[object]) -> bool:
-    """Tell whether all are spelled as 2024-01-31 or 2024-01-31 23:59:00."""
-    return all(map(_PLAIN_ISO.fullmatch, map(str, cells)))
+def spell_plain_dates(cells: Sequence[object]) -> list[str] | None:
+    """Spell the likes of 2024-01-31 23:59:00 without parsing, or return None for other cells."""
+    if not cells:
+        return []
+    if not is_date(cells[0]):
+        return None
+    joined = "\0".join(map(str, cells))
+    if not set(joined.translate(_DIGITS_AS_ZEROS).split("\0")) <= _PLAIN_SHAPES:
+        return None
+    return joined.replace(" 00:00:00", "").split("\0")
 
 
 def shown_orders(dates: Iterable[str]) -> set[str]:

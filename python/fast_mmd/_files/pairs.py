@@ -10,11 +10,12 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from fast_mmd._files.formats import read_source
+from fast_mmd._files.formats.text import STANDARD_INPUT
 from fast_mmd._files.names import find_names, match_names
 from fast_mmd._files.options import TableOptions
 from fast_mmd._files.sources import Source
-from fast_mmd._files.tables import read_source, typed_frames
-from fast_mmd._files.text import STANDARD_INPUT
+from fast_mmd._files.tables import typed_frames
 from fast_mmd._wording import flag, listing, quoted
 
 _log = logging.getLogger(__name__)

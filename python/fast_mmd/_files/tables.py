@@ -11,35 +11,18 @@ from typing import Any
 import pandas as pd
 
 from fast_mmd._atomic import PathLike
-from fast_mmd._files import binary
-from fast_mmd._files.cells import Written, shown_decimal_mark
-from fast_mmd._files.columns import Column, as_documents, as_text, convert
+from fast_mmd._files.columns import convert
+from fast_mmd._files.columns.categories import as_documents, as_text
+from fast_mmd._files.columns.column import Column
+from fast_mmd._files.formats import read_source
 from fast_mmd._files.names import find_name, find_names, named_among
 from fast_mmd._files.options import TableOptions
 from fast_mmd._files.sources import Parsed, Source
-from fast_mmd._files.text import PACKED_SUFFIXES, STANDARD_INPUT, read_text
+from fast_mmd._files.written import Written, shown_decimal_mark
 from fast_mmd._wording import listing
-
-__all__ = [
-    "TableOptions",
-    "columns_with_units",
-    "has_header",
-    "read_source",
-    "read_table",
-    "typed_frames",
-    "typed_table",
-]
 
 _log = logging.getLogger(__name__)
 
-_BINARY_READERS = {
-    **dict.fromkeys(binary.PARQUET_SUFFIXES, binary.read_parquet),
-    **dict.fromkeys((".feather", ".arrow", ".ipc"), binary.read_feather),
-    **dict.fromkeys((".npy", ".npz"), binary.read_numpy),
-    **dict.fromkeys((".xlsx", ".xlsm"), binary.read_workbook),
-}
-_NOT_READ = {".xls", ".xlsb", ".ods", ".pkl", ".pickle", ".joblib"}
-_NOT_UNPACKED = {".zst", ".7z", ".rar", ".tar", ".tgz"}
 # pandas is slow on a wide frame whose columns lie apart, and joining them copies them.
 _MAX_SEPARATE_COLUMNS = 50
 
@@ -84,35 +67,13 @@ def columns_with_units(source: Source) -> list[Hashable]:
     return [
         name
         for name, cells in source.columns.items()
-        if isinstance(cells, Written)
-        and any(cells.amounts[1])
-        and cells.is_mostly_numbers(units=True)
+        if isinstance(cells, Written) and cells.has_units and cells.is_mostly_numbers(units=True)
     ]
 
 
 def has_header(table: pd.DataFrame) -> bool:
     """Tell whether a table's file named its columns."""
     return isinstance(table.columns[0], str)
-
-
-def read_source(path: Path, options: TableOptions) -> Source:
-    """Read the file in the format that its suffix names, or else as text."""
-    suffix = path.suffix.lower()
-    inner = Path(path.stem).suffix.lower() if suffix in PACKED_SUFFIXES else None
-    try:
-        if {suffix, inner} & _NOT_UNPACKED or inner in _BINARY_READERS:
-            raise ValueError("it is compressed. Unpack it first.")
-        if {suffix, inner} & _NOT_READ:
-            raise ValueError(f"{inner or suffix} is not read. Save it as CSV, xlsx or Parquet.")
-        if path != STANDARD_INPUT and path.is_dir():
-            source = binary.read_parquet(path, options)
-        else:
-            source = _BINARY_READERS.get(suffix, read_text)(path, options)
-        if source.rows.empty or not source.columns:
-            raise ValueError("it has no rows of data")
-    except ValueError as error:
-        raise ValueError(f"{path}: {error}") from error
-    return source
 
 
 def typed_frames(
@@ -165,7 +126,7 @@ def _with_decimal_mark(
     # Only a semicolon or a comma in some number casts doubt on the decimal point.
     in_doubt = mark is None and (
         not source.point_is_usual
-        or any(column.contains(",") and column.is_mostly_numbers(units=True) for column in written)
+        or any("," in column.joined and column.is_mostly_numbers(units=True) for column in written)
     )
     reread = {
         name: column.reread()

@@ -13,15 +13,13 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from fast_mmd._files.cells import Cell, Written, is_missing, is_number, split_unit
+from fast_mmd._files.cells import MISSING, Cell, is_number, is_word, split_unit
 from fast_mmd._files.dates import is_date
 from fast_mmd._files.sources import Parsed, Source, by_name
+from fast_mmd._files.written import Written
 from fast_mmd._wording import count, quoted
 
 _log = logging.getLogger(__name__)
-
-#: The layout is found on this many rows at most.
-SAMPLE_ROWS = 1_000
 
 _MAX_TITLE_ROWS = 20
 _ASK_FOR_HEADER = "Name the row of column names with --header ROW, or pass --header 0 if none."
@@ -140,11 +138,6 @@ def cut_table(
     return Source(path, rows, by_name(table), point_is_usual)
 
 
-def is_word(cell: Cell) -> bool:
-    """Tell whether `cell` could be a column's name."""
-    return not is_number(cell) and not is_missing(cell)
-
-
 def _find_header(grid: Grid) -> int:
     """Return the number of the row that holds the column names, or 0."""
     start = _count_titles(grid)
@@ -234,7 +227,7 @@ def _starts_with_units(body: Grid) -> bool:
     """Tell whether the first row has nothing but units, with one or more of them above numbers."""
     if len(body) < 2:
         return False
-    labels = [str(cell) for cell in body.values(0) if not is_missing(cell)]
+    labels = [str(cell) for cell in body.values(0) if cell not in MISSING]
     if not labels or not all(map(_UNIT_LABEL.fullmatch, labels)):
         return False
     columns = zip(body.cells[0], body[1:].columns(), strict=True)

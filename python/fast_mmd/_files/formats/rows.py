@@ -1,0 +1,163 @@
+"""The rows of delimited text: finding them, checking their lengths, and parsing them."""
+
+from __future__ import annotations
+
+import csv
+import io
+import re
+import warnings
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from fast_mmd._files.formats.layout import Grid, Layout
+from fast_mmd._wording import count
+
+CODE_FENCE = re.compile(r"```\w*")
+# Before pandas 3.1, the default conversion can be off in a number's last digits.
+_IS_OLD_PANDAS = tuple(map(int, pd.__version__.split(".")[:2])) < (3, 1)
+_EXACT_FLOATS: dict[str, Any] = {"float_precision": "round_trip"} if _IS_OLD_PANDAS else {}
+
+
+@dataclass(frozen=True)
+class DelimitedText:
+    """Delimited text in UTF-8, from the byte `start` on, where row `first_row` begins."""
+
+    data: bytes
+    separator: str
+    start: int = 0
+    first_row: int = 1
+
+    def rows(self) -> Iterator[tuple[int, list[str]]]:
+        """Yield each row's number and its cells, which may be padded."""
+        lines = io.TextIOWrapper(self._stream(), "utf-8", "ignore")  # A sample may end anywhere.
+        rows = csv.reader(lines, delimiter=self.separator, skipinitialspace=True)
+        return enumerate(rows, self.first_row)
+
+    def after(self, last_row: int) -> DelimitedText:
+        """Return the text below a row, and refuse a stray quotation mark up to there."""
+        row = re.compile(rb"%b(?:%b%b)*+(?:\r\n?|\n|\Z)" % (self._cell, self._gap, self._cell))
+        position = self.start
+        for number in range(self.first_row, last_row + 1):
+            if (match := row.match(self.data, position)) is None:
+                raise ValueError(
+                    f"row {number} has a quotation mark that does not enclose a whole cell. "
+                    "Remove it, or save the file again as CSV."
+                )
+            position = match.end()
+        return replace(self, start=position, first_row=last_row + 1)
+
+    def count_regular_rows(self, length: int) -> int | None:
+        """Count the rows quickly, if none is blank or badly quoted, and all have this length."""
+        data, separator, end = self.data, self.separator.encode(), len(self.data)
+        while end > self.start and data[end - 1] in b"\r\n":
+            end -= 1
+        blank = rb'[ \t"`%b]*+(?:[\r\n]|\Z)' % re.escape(separator)
+        if data.find(b'"', self.start) < 0 and len(separator) == 1 and separator != b" ":
+            # Without quotes, the separators and line ends alone tell every row's length.
+            others = bytes(set(range(256)) - set(separator + b"\r\n"))
+            steps = range(self.start, end, 2**20)
+            marks = b"".join(data[i : min(i + 2**20, end)].translate(None, others) for i in steps)
+            line_end = b"\r\n" if b"\r" in marks else b"\n"
+            n_rows = marks.count(b"\n") + 1
+            is_regular = marks + line_end == (separator * (length - 1) + line_end) * n_rows
+            has_blank = re.compile(blank).match(data, self.start, end) or re.compile(
+                rb"\n" + blank
+            ).search(data, self.start, end)
+            return n_rows if is_regular and not has_blank else None
+
+        row = rb"(?!%b)%b(?:%b%b){%d}(?:\r\n?|\n|\Z)"
+        row %= (blank, self._cell, self._gap, self._cell, length - 1)
+        position, n_rows = self.start, 0
+        for size in (256, 1):
+            block = re.compile(rb"(?>%b){%d}" % (row, size))
+            while match := block.match(data, position, end):
+                position, n_rows = match.end(), n_rows + size
+        return n_rows if position == end else None
+
+    def parse(self, length: int, **settings: Any) -> pd.DataFrame:
+        """Let pandas parse rows of at most this length, into columns named by position."""
+        if self.separator.isascii():
+            settings |= _EXACT_FLOATS
+        stream: Any = self._stream()
+        if b"\r" in self.data:  # A line break within a cell is the same from any system.
+            stream = io.TextIOWrapper(stream, "utf-8")
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", pd.errors.DtypeWarning)  # Such a column is reread.
+            try:
+                return pd.read_csv(
+                    stream,
+                    sep=self.separator,
+                    engine="c" if self.separator.isascii() else "python",
+                    header=None,
+                    names=range(length),
+                    skipinitialspace=True,
+                    skip_blank_lines=False,
+                    keep_default_na=False,
+                    **settings,
+                )
+            except pd.errors.ParserError as error:
+                if "out of memory" in str(error):
+                    raise MemoryError from error
+                raise
+
+    def _stream(self) -> io.BytesIO:
+        stream = io.BytesIO(self.data)  # This shares the bytes, where a slice would copy them.
+        stream.seek(self.start)
+        return stream
+
+    @cached_property
+    def _gap(self) -> bytes:
+        return re.escape(self.separator.encode())
+
+    @cached_property
+    def _cell(self) -> bytes:
+        """The pattern of a cell that is quoted whole, or does not start with a quotation mark."""
+        padding = b"" if self.separator == " " else b" *+"
+        if self.separator.isascii():
+            unquoted = rb"[^%b\r\n]*+" % self._gap
+        else:
+            unquoted = rb"(?:(?!%b)[^\r\n])*" % self._gap
+        return rb'(?> *+(?:"[^"]*+(?:""[^"]*+)*"%b|(?!")%b))' % (padding, unquoted)
+
+
+def is_blank(row: Sequence[str]) -> bool:
+    return not "".join(row).strip() or (len(row) == 1 and bool(CODE_FENCE.fullmatch(row[0])))
+
+
+def check_rows(body: DelimitedText, layout: Layout, sample: Grid) -> tuple[pd.Index, set[int]]:
+    """Return the numbers of the rows that are not blank, and the lengths that they have.
+
+    A row may differ in length from the header, or else from most rows, only by empty cells.
+    """
+    if layout.header:
+        standard, length = layout.header, len(layout.names)
+        needed = max(place for place, name in enumerate(layout.names, 1) if name)
+    else:
+        length = int(np.bincount(sample.lengths).argmax())
+        standard = sample.numbers[sample.lengths == length][0]
+        needed = int(np.flatnonzero(sample.filled[:, :length].any(axis=0))[-1]) + 1
+    first_length = int(sample.lengths[0])
+    if needed <= first_length <= length and (n_rows := body.count_regular_rows(first_length)):
+        return pd.RangeIndex(body.first_row, body.first_row + n_rows), {first_length}
+
+    is_kept, lengths, fault = bytearray(), set(), None
+    for number, row in body.rows():
+        is_kept.append(not is_blank(row))
+        if is_kept[-1]:
+            lengths.add(len(row))
+            if len(row) < needed or (len(row) > length and "".join(row[needed:]).strip()):
+                fault = f"row {number} has {count(len(row), 'cell')}"
+                break
+    if b'"' in body.data:  # A stray mark may be what changed the length.
+        body.after(body.first_row + len(is_kept) - 1)
+    if fault:
+        raise ValueError(
+            f"{fault}, but row {standard} has {length}. Correct that row, or check --separator "
+            "and --header."
+        )
+    return pd.Index(np.flatnonzero(np.frombuffer(is_kept, bool)) + body.first_row), lengths

@@ -1,0 +1,124 @@
+"""Text files: unpacking and decoding them, and reading those that hold JSON."""
+
+from __future__ import annotations
+
+import bz2
+import gzip
+import io
+import json
+import logging
+import lzma
+import re
+import sys
+import zipfile
+from pathlib import Path, PurePosixPath
+from typing import IO, Any
+
+import pandas as pd
+from bs4.dammit import UnicodeDammit
+
+from fast_mmd._files.formats.delimited import read_delimited
+from fast_mmd._files.formats.errors import library_errors
+from fast_mmd._files.formats.rows import CODE_FENCE
+from fast_mmd._files.formats.stored import stored_source
+from fast_mmd._files.names import choose_part
+from fast_mmd._files.options import TableOptions, check_shape, check_size
+from fast_mmd._files.sources import Source
+
+_log = logging.getLogger(__name__)
+logging.getLogger("bs4.dammit").addHandler(logging.NullHandler())  # We report lost text ourselves.
+
+STANDARD_INPUT = Path("-")
+PACKED_SUFFIXES = (".gz", ".bz2", ".xz", ".zip")
+_OPENERS: dict[str, Any] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
+_JSON_SUFFIXES = (".jsonl", ".ndjson", ".json")
+_JSON_START = re.compile(rb'\s*\{\s*"[^"]*"\s*:')
+
+
+def read_text(path: Path, options: TableOptions) -> Source:
+    """Read JSON Lines if the file's name or its first line says so, or else a delimited table."""
+    data, suffix = _unpack(path, options.sheet)
+    if options.encoding is not None or not data.isascii():  # ASCII is UTF-8 already.
+        data = _decode(data, options.encoding, path).encode()
+    if b"\0" in data:
+        raise ValueError(
+            "it is not text, or is damaged. Give it the suffix of its real format, or name its "
+            "--encoding."
+        )
+    if suffix in _JSON_SUFFIXES or (options.separator is None and _JSON_START.match(data)):
+        return read_json(path, data)
+    return read_delimited(path, data, options, is_csv=suffix == ".csv")
+
+
+def _unpack(path: Path, member: str | None) -> tuple[bytes, str]:
+    """Return the file's bytes, and the suffix that it has when it is unpacked."""
+    suffix = path.suffix.lower()
+    if path == STANDARD_INPUT:
+        return _read_within_limit(sys.stdin.buffer), ""
+    check_size(path.stat().st_size)
+    with path.open("rb") as file:
+        if suffix in _OPENERS:
+            with library_errors(f"a {suffix} file"), _OPENERS[suffix](file) as unpacked:
+                return _read_within_limit(unpacked), Path(path.stem).suffix.lower()
+        if suffix != ".zip":
+            return file.read() if path.is_file() else _read_within_limit(file), suffix
+        with library_errors("a .zip file"):
+            archive = zipfile.ZipFile(file)
+        # macOS adds a hidden companion to each file.
+        names = [name for name in archive.namelist() if not re.search(r"/$|(^|/)\.[^/]*$", name)]
+        member = choose_part(names, member, "file")
+        check_size(archive.getinfo(member).file_size)
+        with library_errors("a .zip file"), archive.open(member) as unpacked:
+            return _read_within_limit(unpacked), PurePosixPath(member).suffix.lower()
+
+
+def _read_within_limit(stream: IO[bytes]) -> bytes:
+    """Read a stream that has no size to ask for."""
+    data = io.BytesIO()
+    while chunk := stream.read(2**20):
+        data.write(chunk)
+        check_size(data.tell())
+    return data.getvalue()
+
+
+def _decode(data: bytes, encoding: str | None, path: Path) -> str:
+    if encoding is not None:
+        try:
+            return data.decode(encoding).removeprefix("\ufeff")
+        except (LookupError, UnicodeError) as error:
+            raise ValueError(f"--encoding {encoding} does not fit it: {error}") from None
+    # A byte-order mark decides, or else the first of these that fits.
+    decoded = UnicodeDammit(data, user_encodings=["utf-8", "windows-1252"])
+    used = decoded.original_encoding or "utf-8"
+    if decoded.contains_replacement_characters or not used.startswith(("utf", "windows-1252")):
+        raise ValueError(
+            "it is not text in UTF-8, UTF-16 or Windows-1252. Name its encoding, as with "
+            "--encoding shift_jis, or give it the suffix of its real format."
+        )
+    if not used.startswith("utf"):
+        _log.info("%s: read as %s. If that is wrong, pass --encoding.", path, used.title())
+    return decoded.unicode_markup or ""
+
+
+def read_json(path: Path, data: bytes) -> Source:
+    check_shape(data.count(b",") + data.count(b"\n"), 1, as_objects=True)
+    records: dict[int, Any] = {}
+    for number, line in enumerate(data.splitlines(), 1):
+        text = line.decode().strip()
+        if not text or CODE_FENCE.fullmatch(text):
+            continue
+        try:
+            record = json.loads(text)
+        except (ValueError, RecursionError) as error:
+            raise ValueError(
+                f"row {number} is not JSON ({getattr(error, 'msg', error)}). Save one whole "
+                "record on each line, as JSON Lines has it."
+            ) from None
+        if isinstance(record, list) and not any(isinstance(value, dict) for value in record):
+            record = dict(enumerate(record, 1))
+        if not isinstance(record, dict):
+            raise ValueError(f"row {number} is not a record. Save one on each line (JSON Lines).")
+        records[number] = record
+    check_shape(len(records), len(set().union(*records.values())), as_objects=True)
+    table = pd.DataFrame(list(records.values()), dtype=object)
+    return stored_source(path, table, pd.Index(list(records)))
