@@ -24,11 +24,13 @@ __all__ = [
     "LocalExplainer",
     "LocalExplanation",
     "MMDTestResult",
+    "TableComparison",
     "adaptive_mmd_test",
     "audit_images",
     "audit_tabular",
     "audit_text",
     "compare_explainers",
+    "compare_tables",
     "median_bandwidth",
     "mmd2",
     "mmd_test",
@@ -43,15 +45,18 @@ _ON_FIRST_USE = {
     "LimeSample": "_explainers",
     "LocalExplainer": "_explainers",
     "LocalExplanation": "_explainers",
+    "TableComparison": "_comparison",
     "audit_images": "_audit",
     "audit_tabular": "_audit",
     "audit_text": "_audit",
     "compare_explainers": "_audit",
+    "compare_tables": "_comparison",
     "sample_lime": "_explainers",
 }
 
 if _TYPE_CHECKING:
     from fast_mmd._audit import audit_images, audit_tabular, audit_text, compare_explainers
+    from fast_mmd._comparison import TableComparison, compare_tables
     from fast_mmd._explainers import LimeSample, LocalExplainer, LocalExplanation, sample_lime
     from fast_mmd._report import AuditReport
 else:

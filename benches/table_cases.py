@@ -1,0 +1,86 @@
+"""Pairs of tables, made from real data, on which `compare_tables` and its rivals are measured."""
+
+import os
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from scipy import stats
+
+DATA = Path(os.environ.get("FAST_MMD_DATA", Path(__file__).resolve().parents[2] / "shared/data"))
+
+
+def read(name):
+    return pd.read_csv(DATA / f"{name}.csv")
+
+
+def halves(table, rng, m, n):
+    """Two disjoint random samples, which differ only by chance."""
+    rows = table.take(rng.choice(len(table), m + n, replace=False)).reset_index(drop=True)
+    return rows[:m].copy(), rows[m:].copy()
+
+
+def resampled(table, n_rows, seed):
+    rows = np.random.default_rng(seed).integers(len(table), size=n_rows)
+    return table.take(rows).reset_index(drop=True)
+
+
+def some_rows(table, rng, share):
+    return rng.permutation(len(table)) < share * len(table)
+
+
+def older_with_an_outlier(table, rng):
+    table["age"] += 3
+    table.loc[table.index[0], "age"] = 9999
+
+
+def new_occupation(table, rng):
+    table.loc[some_rows(table, rng, 0.03), "occupation"] = "Influencer"
+
+
+def missing_hours(table, rng):
+    table["hours_per_week"] = table["hours_per_week"].mask(some_rows(table, rng, 0.03))
+
+
+def shuffled_sex(table, rng):
+    table["sex"] = rng.permutation(table["sex"].to_numpy())
+
+
+def much_older(table, rng):
+    table["age"] += 15
+
+
+def mostly_private(table, rng):
+    table.loc[some_rows(table, rng, 0.7), "workclass"] = "Private"
+
+
+# Name: (changes Adult's rows in place, the column that it changes)
+CHANGES = {
+    "None": (lambda table, rng: None, None),
+    "Age + 3, and one age of 9999": (older_with_an_outlier, "age"),
+    "A new occupation in 3% of rows": (new_occupation, "occupation"),
+    "Hours missing in 3% of rows": (missing_hours, "hours_per_week"),
+    "Sex shuffled against the other columns": (shuffled_sex, "sex"),
+    "Age + 15": (much_older, "age"),
+    "Workclass set to Private in 70% of rows": (mostly_private, "workclass"),
+}
+
+
+def changed(adult, name, seed, sizes=(1000, 500)):
+    rng = np.random.default_rng(seed)
+    reference, current = halves(adult, rng, *sizes)
+    CHANGES[name][0](current, rng)
+    return reference, current
+
+
+def scipy_pvalues(reference, current):
+    """Each column's Kolmogorov-Smirnov or chi-square test, on the cells that are present."""
+    pvalues = {}
+    for name in reference:
+        x, y = reference[name], current[name]
+        if x.dtype.kind in "iuf":
+            pvalues[name] = stats.ks_2samp(x.dropna(), y.dropna(), method="asymp").pvalue
+        else:
+            counts = pd.concat([x.value_counts(), y.value_counts()], axis=1).fillna(0)
+            pvalues[name] = stats.chi2_contingency(counts).pvalue
+    return pvalues

@@ -1,0 +1,234 @@
+"""What a comparison's figures mean and what to do about it, for a terminal and for a page."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from fast_mmd._comparison import plots
+from fast_mmd._comparison.features import MAX_PAIRS
+from fast_mmd._comparison.record import ComparisonRecord
+from fast_mmd._comparison.significance import SHARES
+from fast_mmd._domains.columns import category_name
+from fast_mmd._report.findings import Finding
+from fast_mmd._report.page import svg_figure, templates
+from fast_mmd._report.tables import Table
+from fast_mmd._wording import column, column_option, count, name, number, percent, series, wrap
+
+MAX_PERMUTATIONS = 100_000
+MAX_PAIRS_TOLD = 5
+
+_MAX_COLUMNS_TOLD = 8
+_MAX_NAMED = 8
+_ROWS_SHOWN = 10
+_SMALL_EFFECT = 0.02
+_LEFT_OUT = {
+    "only in reference": "Left out, because the current table lacks {them}: {names}.",
+    "only in current": "Left out, because the reference lacks {them}: {names}.",
+    "identifier": "Left out as naming the rows, like an identifier or free text: {names}.",
+}
+
+
+def render_text(record: ComparisonRecord) -> str:
+    """Return the findings and the warnings as one screen of a terminal."""
+    verdict, *details = findings(record)
+    listed = "\n".join(_paragraph(finding, "- ") for finding in details)
+    blocks = [wrap(scope(record)), _paragraph(verdict), listed]
+    if warned := cautions(record):
+        blocks.append("\n".join(["Warnings", *(wrap(caution, "- ") for caution in warned)]))
+    return "\n\n".join(filter(None, blocks))
+
+
+def render_fragment(record: ComparisonRecord) -> str:
+    """Return the findings for a notebook, without figures."""
+    return templates().get_template("comparison_fragment.html").render(_summary(record))
+
+
+def render_page(record: ComparisonRecord) -> str:
+    """Return the whole page."""
+    figures = [
+        svg_figure(f"{column(each.name)}: {each.change}.", plots.draw_column, each)
+        for each in record.changed_columns[: plots.MAX_PLOTS]
+    ]
+    context = _summary(record) | {
+        "record": record,
+        "figures": figures,
+        "columns": _column_table(record),
+        "pairs": _pair_table(record),
+        "rows": _row_table(record),
+        "shares": {family: percent(share) for family, share in SHARES.items()},
+    }
+    return templates().get_template("comparison.html").render(context)
+
+
+def scope(record: ComparisonRecord) -> str:
+    """Say what was compared."""
+    first, second = (count(n_rows, "row") for n_rows in record.n_rows)
+    if sources := record.settings.sources:
+        first, second = f"{name(sources[0], 80)}, {first}", f"{name(sources[1], 80)}, {second}"
+    text = (
+        f"Comparison of {count(len(record.columns), 'column')} between the reference ({first}) "
+        f"and the current table ({second})"
+    )
+    if record.group is None:
+        return text
+    return f"{text}, in {count(sum(record.units), 'group')} by {column(record.group)}"
+
+
+def findings(record: ComparisonRecord) -> list[Finding]:
+    """Return the verdict, and then the columns and pairs at fault."""
+    return [_verdict(record), *_columns(record), *_pairs(record)]
+
+
+def cautions(record: ComparisonRecord) -> list[str]:
+    """Say what the comparison could not see, and what it left out."""
+    found = list(blind_spots(record))
+    for reason, sentence in _LEFT_OUT.items():
+        if names := [each for each, why in record.left_out if why == reason]:
+            found.append(sentence.format(names=_names(names), them="them" if names[1:] else "it"))
+    if record.n_pairs == MAX_PAIRS:
+        found.append(f"Only the {MAX_PAIRS:,} most closely related pairs of columns were tested.")
+    return found
+
+
+def blind_spots(record: ComparisonRecord) -> Iterator[str]:
+    """Say where the test had no chance to find a difference."""
+    alpha = record.settings.alpha
+    if not _can_find(record, "columns"):
+        least = min(1, record.smallest_pvalue / SHARES["columns"])
+        yield (
+            f"No difference could have been found: the smallest possible p-value is "
+            f"{number(least, 2)}, which is above alpha = {alpha:g}. {_remedy(record)}"
+        )
+    elif record.n_pairs and not _can_find(record, "pairs"):
+        yield (
+            f"At alpha = {alpha:g}, a change could have been found in single columns, but not in "
+            f"their relations. {_remedy(record)}"
+        )
+    first, second, shared = record.units
+    if shared and min(first, second) == 0 < first + second:
+        table = "the reference" if first else "the current table"
+        yield (
+            f"The test is blind to the {count(first + second, 'group')} that only {table} has, "
+            "since the other table has no groups of its own to set against them. To test them, "
+            "compare them with the other table in a run of their own."
+        )
+
+
+def _can_find(record: ComparisonRecord, family: str) -> bool:
+    return record.smallest_pvalue / SHARES[family] <= record.settings.alpha
+
+
+def _remedy(record: ComparisonRecord) -> str:
+    if record.exact:
+        return f"That takes more {'rows' if record.group is None else 'groups'}."
+    wanted = 10 ** len(str(int(1 / (record.settings.alpha * min(SHARES.values()))))) - 1
+    if wanted > MAX_PERMUTATIONS:
+        return f"Raise {'--alpha' if record.settings.command else 'alpha'}."
+    return f"Pass {'--permutations ' if record.settings.command else 'n_permutations='}{wanted}."
+
+
+def _verdict(record: ComparisonRecord) -> Finding:
+    figures = f"p = {number(record.pvalue, 2)}, alpha = {record.settings.alpha:g}"
+    if not _can_find(record, "columns"):
+        return Finding("The test cannot tell whether the tables differ.", tone="mixed")
+    if record.pvalue > record.settings.alpha:
+        return Finding(
+            f"No difference was found ({figures}).",
+            "That does not prove the tables alike: a small change takes many rows to show.",
+            tone="good",
+        )
+    columns, pairs = record.changed_columns, record.changed_pairs
+    places = [
+        count(len(found), noun) for found, noun in ((columns, "column"), (pairs, "pair")) if found
+    ]
+    if not places:
+        evidence = "Their whole rows do, but no single column or pair stands out."
+    else:
+        evidence = (
+            f"{' and '.join(places)}{' of columns' if pairs and not columns else ''} changed."
+        )
+    if columns and not pairs and columns[0].effect < _SMALL_EFFECT:
+        evidence += f" The largest effect is small: {number(columns[0].effect, 2)}, of at most 1."
+    advice = ""
+    if record.group is None:
+        option = "--group" if record.settings.command else "the argument group"
+        advice = (
+            "This takes the rows as independent. If several come from one customer or the like, "
+            f"name that column with {option}."
+        )
+    return Finding(f"The tables differ ({figures}).", evidence, advice, "bad")
+
+
+def _columns(record: ComparisonRecord) -> Iterator[Finding]:
+    changed = record.changed_columns
+    for each in changed[:_MAX_COLUMNS_TOLD]:
+        figures = f"effect {number(each.effect, 2)}, p = {number(each.pvalue, 2)}"
+        advice, code = "", []
+        if each.kind == "date" and each.effect > 0.5:
+            advice = "If it only says when the rows were recorded, leave it out:"
+            code = [column_option("ignore", "--drop", [each.name], record.settings.command)]
+        headline = f"{column(each.name)} changed ({figures}):"
+        yield Finding(headline, f"{each.change}.", advice, "mixed", tuple(code))
+    if rest := [each.name for each in changed[_MAX_COLUMNS_TOLD:]]:
+        yield Finding(
+            f"{count(len(rest), 'more column')} changed:", f"{_names(rest)}.", tone="mixed"
+        )
+
+
+def _pairs(record: ComparisonRecord) -> Iterator[Finding]:
+    changed = record.changed_pairs
+    for each in changed[:MAX_PAIRS_TOLD]:
+        names = f"{column(each.first)} and {column(each.second)}"
+        headline = f"The relation of {names} changed (p = {number(each.pvalue, 2)}):"
+        yield Finding(headline, f"{each.change}.", tone="mixed")
+    if rest := len(changed[MAX_PAIRS_TOLD:]):
+        yield Finding(f"{count(rest, 'more pair')} changed.", tone="mixed")
+
+
+def _names(names: Sequence[Any]) -> str:
+    return series(map(column, names[:_MAX_NAMED]), len(names) - _MAX_NAMED)
+
+
+def _paragraph(finding: Finding, bullet: str = "") -> str:
+    prose = " ".join(filter(None, (finding.headline, finding.evidence, finding.advice)))
+    return "\n    ".join([wrap(prose, bullet), *finding.code])
+
+
+def _summary(record: ComparisonRecord) -> dict[str, Any]:
+    return {"scope": scope(record), "findings": findings(record), "cautions": cautions(record)}
+
+
+def _column_table(record: ComparisonRecord) -> Table:
+    rows = [
+        [
+            column(each.name),
+            "yes" if each.pvalue <= record.settings.alpha else "no",
+            f"{each.effect:.3f}",
+            number(each.pvalue, 2),
+            each.change,
+        ]
+        for each in record.columns
+    ]
+    return Table(["column", "differs", "effect", "p", "what changed"], rows, labels=2)
+
+
+def _pair_table(record: ComparisonRecord) -> Table:
+    rows = [
+        [column(each.first), column(each.second), number(each.pvalue, 2)]
+        for each in record.changed_pairs
+    ]
+    return Table(["first", "second", "p"], rows, labels=2)
+
+
+def _row_table(record: ComparisonRecord) -> Table:
+    """Return the first rows by the witness, with only the columns at fault."""
+    names = record.names_at_fault[:_MAX_NAMED]
+    if not names:
+        return Table([], [])
+    cells = [record.rows.cells[record.rows.names.index(each)] for each in names]
+    rows = [
+        [name(category_name(cell)) for cell in row]
+        for row in zip(record.rows.labels[:_ROWS_SHOWN], *cells, strict=False)
+    ]
+    return Table(["row", *map(column, names)], rows, labels=1)

@@ -1,0 +1,113 @@
+"""What a comparison found, in plain values.
+
+Pickles of `TableComparison` hold these records as dicts. So a new field needs a default, and no
+field may be renamed or change its meaning.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from fast_mmd._domains.columns import is_missing
+
+
+def plain(cell: Any) -> Any:
+    """Return a cell in Python's own types, which unpickle under any version of pandas."""
+    if isinstance(cell, tuple):
+        return tuple(map(plain, cell))
+    if is_missing(cell):
+        return None
+    if isinstance(cell, (pd.Timestamp, np.datetime64)):
+        return pd.Timestamp(cell).to_pydatetime(warn=False)
+    if isinstance(cell, (pd.Timedelta, np.timedelta64)):
+        return pd.Timedelta(cell).to_pytimedelta()
+    if isinstance(cell, (pd.Period, pd.Interval)):
+        return str(cell)
+    return cell.item() if isinstance(cell, np.generic) else cell
+
+
+@dataclass(frozen=True)
+class ColumnChange:
+    """One column. Each of its `bars` is a label, the reference's share and the current one."""
+
+    name: Any
+    kind: str
+    effect: float
+    pvalue: float
+    change: str
+    bars: list[tuple[str, float, float]]
+
+
+@dataclass(frozen=True)
+class PairChange:
+    """Two columns. `change` is put in words only for the first few pairs that differ."""
+
+    first: Any
+    second: Any
+    pvalue: float
+    change: str = ""
+
+
+@dataclass(frozen=True)
+class Rows:
+    """The current rows with the largest witness: their labels, and their cells by column."""
+
+    labels: list[Any]
+    names: list[Any]
+    cells: list[list[Any]]
+
+
+@dataclass(frozen=True)
+class Settings:
+    """What the user asked. With `command`, advice names flags and not arguments."""
+
+    alpha: float
+    n_permutations: int
+    seed: int
+    sources: tuple[str, str] | None = None
+    command: bool = False
+
+
+@dataclass(frozen=True)
+class ComparisonRecord:
+    """Everything that a `TableComparison` shows.
+
+    `units` counts the rows or groups that only the reference has, only the current table, and
+    both. `smallest_pvalue` is the least that the splits allow, before any adjustment.
+    """
+
+    settings: Settings
+    version: str
+    n_rows: tuple[int, int]
+    group: Any
+    units: tuple[int, int, int]
+    n_splits: int
+    exact: bool
+    smallest_pvalue: float
+    pvalue: float
+    rows_pvalue: float
+    columns: list[ColumnChange]
+    pairs: list[PairChange]
+    n_pairs: int
+    left_out: list[tuple[Any, str]]
+    rows: Rows
+
+    @property
+    def changed_columns(self) -> list[ColumnChange]:
+        """The columns that differ, the most changed first."""
+        return [column for column in self.columns if column.pvalue <= self.settings.alpha]
+
+    @property
+    def changed_pairs(self) -> list[PairChange]:
+        """The pairs whose relation differs, the surest first."""
+        return [pair for pair in self.pairs if pair.pvalue <= self.settings.alpha]
+
+    @property
+    def names_at_fault(self) -> list[Any]:
+        """The columns that differ, and then those of the pairs that do."""
+        paired = [name for pair in self.changed_pairs for name in (pair.first, pair.second)]
+        return list(dict.fromkeys([*(column.name for column in self.changed_columns), *paired]))

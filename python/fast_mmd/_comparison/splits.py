@@ -1,0 +1,122 @@
+"""Rows dealt into bins, and the ways to split those bins between the two tables.
+
+Every statistic is a sum over rows, so it needs only each bin's sum, and a split costs the same at
+any size. Permuting whole bins is valid because they are dealt at random: see Domingo-Enrich,
+Dwivedi and Mackey, "Cheap Permutation Testing" (arXiv 2502.07672).
+"""
+
+from __future__ import annotations
+
+import itertools
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+_WANTED_BINS = 256
+_WANTED_IN_SMALLER = 32
+_MAX_BINS = 512
+
+
+@dataclass(frozen=True, eq=False)
+class Splits:
+    """The pooled rows in each of the `bins`, and which bins each split gives the current table.
+
+    `in_current` has a row for each split, the observed one first. If `exact`, those are all that
+    exist. `units` counts the rows or groups that only the reference has, only the current table,
+    and both.
+    """
+
+    bins: list[np.ndarray]
+    in_current: np.ndarray
+    exact: bool
+    units: tuple[int, int, int]
+
+    @property
+    def sizes(self) -> np.ndarray:
+        """The number of rows in each bin."""
+        return np.array([len(rows) for rows in self.bins])
+
+    @property
+    def smallest_pvalue(self) -> float:
+        """The smallest share of splits that can be as extreme as the observed one."""
+        # A split ties with its mirror image, which gives each table the other's rows.
+        has_mirror = self.exact and self.units[0] == self.units[1]
+        return (2 if has_mirror else 1) / len(self.in_current)
+
+    def bin_of_rows(self) -> np.ndarray:
+        """Return the bin of each pooled row."""
+        places = np.empty(self.sizes.sum(), np.int16)
+        for place, rows in enumerate(self.bins):
+            places[rows] = place
+        return places
+
+
+def draw_splits(
+    m: int, n: int, groups: np.ndarray | None, n_permutations: int, rng: np.random.Generator
+) -> Splits:
+    """Split m + n rows. `groups` numbers each row's group from 0, and none is ever taken apart.
+
+    A group that one table has moves as a whole. One that both have swaps its two sets of rows.
+    """
+    if groups is None:
+        first, second, shared = np.arange(m), np.arange(m, m + n), np.arange(0)
+    else:
+        # A group's rows in one table are a part: 2g for the reference, and 2g + 1 for the other.
+        parts = 2 * groups + (np.arange(m + n) >= m)
+        has_rows = np.bincount(parts, minlength=2 * groups.max() + 2).reshape(-1, 2) > 0
+        first = 2 * np.flatnonzero(~has_rows[:, 1])
+        second = 2 * np.flatnonzero(~has_rows[:, 0]) + 1
+        shared = 2 * np.flatnonzero(has_rows.all(axis=1))
+
+    moving, fixed = _deal(rng.permutation(first), rng.permutation(second))
+    n_swapped = min(len(shared), _WANTED_BINS)
+    swapped = np.array_split(rng.permutation(shared), n_swapped) if n_swapped else []
+    bins = [*moving[0], *moving[1], *swapped, *(half + 1 for half in swapped), *fixed]
+    if groups is not None:
+        bins = _rows_of(bins, parts)
+
+    moves, swaps, exact = _choose(len(moving[0]), len(moving[1]), n_swapped, n_permutations, rng)
+    in_current = np.hstack([moves, swaps, ~swaps, np.tile([False, True], (len(moves), 1))])
+    return Splits(bins, in_current, exact, (len(first), len(second), len(shared)))
+
+
+def _deal(*samples: np.ndarray) -> tuple[list[list[np.ndarray]], list[np.ndarray]]:
+    """Cut two shuffled samples into bins of one size, and the rest that never changes sides."""
+    smaller, total = min(map(len, samples)), sum(map(len, samples))
+    size = max(1, min(total // _WANTED_BINS, smaller // _WANTED_IN_SMALLER))
+    most = _MAX_BINS - smaller // size if smaller else 0
+    moving, fixed = [], []
+    for units in samples:
+        end = size * min(len(units) // size, most)
+        moving.append(list(units[:end].reshape(-1, size)))
+        fixed.append(units[end:])
+    return moving, fixed
+
+
+def _rows_of(bins: list[np.ndarray], parts: np.ndarray) -> list[np.ndarray]:
+    """Turn bins of parts into bins of rows, keeping the parts' random order."""
+    dealt = np.concatenate(bins)
+    places = np.empty(parts.max() + 1, np.intp)
+    places[dealt] = np.arange(len(dealt))
+    rows = places[parts].argsort(kind="stable")
+    ends = np.cumsum([len(each) for each in bins])
+    return np.split(rows, places[parts[rows]].searchsorted(ends[:-1]))
+
+
+def _choose(
+    n_first: int, n_second: int, n_swapped: int, n_permutations: int, rng: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray, bool]:
+    """Return, for each split, the moving bins of the current table and the swaps that are made."""
+    n_moving = n_first + n_second
+    if math.comb(n_moving, n_second) * 2**n_swapped <= n_permutations + 1:
+        # Counting down makes the observed split the first.
+        subsets = itertools.combinations(reversed(range(n_moving)), n_second)
+        moves = np.array([np.isin(np.arange(n_moving), subset) for subset in subsets], bool)
+        swaps = np.array(list(itertools.product([False, True], repeat=n_swapped)), bool)
+        return np.repeat(moves, len(swaps), axis=0), np.tile(swaps, (len(moves), 1)), True
+    moves = np.tile(np.arange(n_moving) >= n_first, (n_permutations + 1, 1))
+    moves[1:] = rng.permuted(moves[1:], axis=1)
+    swaps = rng.integers(2, size=(n_permutations + 1, n_swapped), dtype=bool)
+    swaps[0] = False
+    return moves, swaps, False
