@@ -136,7 +136,7 @@ def run_comparison(
         column_pvalues = _test_columns(columns, splits, step)
         pairs = features.choose_pairs(columns, codes, pair_rng)
         pair_pvalues = _test_pairs(columns, codes, pairs, splits, step)
-        kernel = features.RowKernel(columns, features.RowKernel.draw_landmarks(codes, row_rng))
+        kernel = features.RowKernel(columns, features.draw_landmarks(codes, m + n, row_rng))
         totals = np.array(step(lambda rows: kernel.total(codes.take(rows, axis=0)), splits.bins))
         (rows_pvalue,) = adjusted_pvalues([kernel.whiten(totals)], splits, "rows").tolist()
 
@@ -249,7 +249,7 @@ def _witness_kernel(
     """
     sample = codes[rng.integers(len(codes), size=min(4 * len(codes), _WITNESS_SAMPLE))]
     distinct = pd.DataFrame(sample).drop_duplicates().to_numpy()
-    return features.RowKernel(columns, features.RowKernel.draw_landmarks(distinct, rng))
+    return features.RowKernel(columns, features.draw_landmarks(distinct, len(codes), rng))
 
 
 def _top_rows(current: pd.DataFrame, witness: np.ndarray) -> Rows:

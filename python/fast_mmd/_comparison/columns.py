@@ -9,7 +9,7 @@ from typing import Any, Literal, TypeAlias
 import numpy as np
 import pandas as pd
 
-from fast_mmd._domains.columns import Column, as_objects, category_name
+from fast_mmd._domains.columns import Column, as_objects, category_name, is_missing
 from fast_mmd._wording import quoted
 
 Kind: TypeAlias = Literal["number", "date", "duration", "time", "category"]
@@ -95,7 +95,7 @@ def pooled_categories(
 
 def _kind(cells: pd.Series) -> Kind | None:
     """Return what a column holds, or None if all of it is missing and its dtype says nothing."""
-    if cells.iloc[:1].isna().all() and cells.isna().all():
+    if not len(cells) or (is_missing(cells.iloc[0]) and cells.isna().all()):
         return None
     present = cells.dropna() if cells.dtype == object else cells
     content = pd.api.types.infer_dtype(present)
@@ -193,9 +193,11 @@ def _ranked(name: Hashable, kind: Kind, values: np.ndarray) -> PooledColumn:
     midranks = (counts.cumsum() - counts / 2) / max(counts.sum(), 1)
     if len(distinct) > MAX_LEVELS:
         starts = np.flatnonzero(np.diff((midranks * MAX_LEVELS).astype(int), prepend=-1))
-        distinct, counts = distinct[starts], np.add.reduceat(counts, starts)
+        counts = np.add.reduceat(counts, starts)
         midranks = (counts.cumsum() - counts / 2) / counts.sum()
-    codes = distinct[1:].searchsorted(values, side="right").astype(np.uint8)
+        codes = distinct[starts[1:]].searchsorted(values, side="right").astype(np.uint8)
+    else:
+        codes = pd.Index(distinct).get_indexer(pd.Index(values, copy=False)).astype(np.uint8)
     codes[missing] = len(counts)
     ranks = midranks - 0.5
     if len(counts) > 1:

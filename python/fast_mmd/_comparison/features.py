@@ -17,7 +17,8 @@ MAX_PAIRS = 1000
 PAIRED_CATEGORIES = 6
 
 _SCREENING_ROWS = 2048
-_LANDMARKS = 256, 2048  # The least and the most.
+_FEW_LANDMARKS, _USUAL_LANDMARKS, _MAX_LANDMARKS = 64, 256, 2048
+_LANDMARK_BUDGET = 2**27  # Rows times landmarks, beyond which a narrow table gets fewer.
 _BLOCK_CELLS = 2**17  # A block of rows' features then stays in the processor's cache.
 _MIN_BLOCK_ROWS = 128
 _GRAM_ADVANTAGE = 50  # A matrix product makes about so many products in the time of a lone one.
@@ -178,12 +179,6 @@ class RowKernel:
         self._weighted = (weighted[kept] / self._variance).astype(np.float32)
         self._offsets = (norms[kept, None] / (2 * self._variance)).astype(np.float32)
 
-    @staticmethod
-    def draw_landmarks(codes: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        """Draw rows at random: twice as many as there are columns, within bounds."""
-        wanted = int(np.clip(2 * codes.shape[1], *_LANDMARKS))
-        return codes[rng.choice(len(codes), min(wanted, len(codes)), replace=False)]
-
     def total(self, codes: np.ndarray) -> np.ndarray:
         """Sum the kernel between each landmark and these rows."""
         total = np.zeros(len(self._offsets))
@@ -210,6 +205,13 @@ class RowKernel:
             exponents -= self._offsets
             exponents -= self._norms(vectors) / (2 * self._variance)
             yield np.exp(exponents, out=exponents)
+
+
+def draw_landmarks(candidates: np.ndarray, n_rows: int, rng: np.random.Generator) -> np.ndarray:
+    """Draw the landmarks for `n_rows` pooled rows: at least two a column, up to a limit."""
+    usual = np.clip(_LANDMARK_BUDGET // n_rows, _FEW_LANDMARKS, _USUAL_LANDMARKS)
+    size = min(max(usual, 2 * candidates.shape[1]), _MAX_LANDMARKS, len(candidates))
+    return candidates[rng.choice(len(candidates), size, replace=False)]
 
 
 def _centered_encoding(columns: Sequence[PooledColumn]) -> tuple[Encoding, np.ndarray]:
