@@ -146,13 +146,17 @@ def _values(column: PooledColumn, m: int, counts: np.ndarray) -> _Description:
     distance = float(kolmogorov_smirnov(x[:, None], y[:, None])[0])
     above = 1 - below[:, 1:] / sizes[:, None]
     widest = int(np.abs(above[1] - above[0]).argmax())
-    before, after = _written([side[(len(side) - 1) // 2] for side in (x, y)], column.kind)
+    before, after = _written([_median(x), _median(y)], column.kind)
     shift = [f"median from {before} to {after}"] if before != after else []
     if above[0, widest] != above[1, widest]:
         threshold, _ = _written([span(j, j + 1)[1] for j in (widest, widest + 1)], column.kind)
         relation = "after" if column.kind in ("date", "time") else "above"
         shift.append(f"share {relation} {threshold} {_from_to(*above[:, widest])}")
     return _Description(distance, shift, list(_out_of_range(x, y, column.kind)), bars)
+
+
+def _median(ordered: np.ndarray) -> float:
+    return float(ordered[(len(ordered) - 1) // 2]) / 2 + float(ordered[len(ordered) // 2]) / 2
 
 
 def _bar_cuts(counts: np.ndarray) -> list[int]:

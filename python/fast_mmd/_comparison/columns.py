@@ -52,7 +52,7 @@ class PooledColumn:
 
 def pool(name: Hashable, first: pd.Series, second: pd.Series, categorical: bool) -> PooledColumn:
     """Code a column of the reference and the same column of the current table."""
-    kinds = {_kind(first), _kind(second)} - {None}
+    kinds = {kind_of(first), kind_of(second)} - {None}
     if not categorical and len(kinds) == 1 and (kind := kinds.pop()) and kind != "category":
         as_floats = _numbers if kind == "number" else _microseconds
         return _ranked(name, kind, as_floats(first, second))
@@ -81,8 +81,9 @@ def pooled_categories(
     distinct = [as_objects(pd.Series(values)) for values in found]
     if not declared:
         _refuse_mixed_types(first, second, distinct)
-    elif len({_kind(pd.Series(values)) for values in distinct} - {None}) > 1:
-        # One table has the code 7 where the other has "7".
+    contents = {pd.api.types.infer_dtype(values) for values in distinct} - {"empty"}
+    if "string" in contents and len(contents) > 1:
+        # One table has "7" or "True" where the other has 7 or True.
         distinct = [np.array(list(map(category_name, values)), object) for values in distinct]
     pooled = pd.Series(np.concatenate(distinct), name=first.name, dtype=object)
     column = Column.fit(pooled, "the tables", categorical=True)
@@ -93,7 +94,7 @@ def pooled_categories(
     return np.concatenate(recoded), column.categories or ()
 
 
-def _kind(cells: pd.Series) -> Kind | None:
+def kind_of(cells: pd.Series) -> Kind | None:
     """Return what a column holds, or None if all of it is missing and its dtype says nothing."""
     if not len(cells) or (is_missing(cells.iloc[0]) and cells.isna().all()):
         return None
@@ -111,7 +112,7 @@ def _refuse_mixed_types(first: pd.Series, second: pd.Series, distinct: list[np.n
     ):
         if pd.api.types.infer_dtype(values).startswith(("mixed", "complex")):
             Column.fit(cells, table, categorical=False)
-    kinds = [_kind(pd.Series(values, dtype=object)) for values in distinct]
+    kinds = [kind_of(pd.Series(values, dtype=object)) for values in distinct]
     has_booleans = any(pd.api.types.infer_dtype(values) == "boolean" for values in distinct)
     if None in kinds or kinds[0] == kinds[1] or (has_booleans and "number" in kinds):
         return
@@ -149,7 +150,7 @@ def _numbers(*columns: pd.Series) -> np.ndarray:
 
 def _blank_if_missing(cells: pd.Series) -> pd.Series:
     """Replace a column that has no value by plain NaNs, whatever its dtype."""
-    return pd.Series(np.full(len(cells), np.nan)) if _kind(cells) is None else cells
+    return pd.Series(np.full(len(cells), np.nan)) if kind_of(cells) is None else cells
 
 
 def _microseconds(*columns: pd.Series) -> np.ndarray:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -22,6 +23,9 @@ _MAX_COLUMNS_TOLD = 8
 _MAX_NAMED = 8
 _ROWS_SHOWN = 10
 _SMALL_EFFECT = 0.02
+_PLENTY_OF_GROUPS = 30
+# Beyond these effects, a column may only be the export's own time stamp or counter.
+_BOOKKEEPING_EFFECT = {"date": 0.5, "number": 0.99}
 _LEFT_OUT = {
     "only in reference": "Left out, because the current table lacks {them}: {names}.",
     "only in current": "Left out, because the reference lacks {them}: {names}.",
@@ -106,12 +110,13 @@ def blind_spots(record: ComparisonRecord) -> Iterator[str]:
             f"their relations. {_remedy(record)}"
         )
     first, second, shared = record.units
-    if shared and min(first, second) == 0 < first + second:
-        table = "the reference" if first else "the current table"
+    # Groups that one table has trade places only with each other.
+    n_orders = math.comb(first + second, min(first, second, _PLENTY_OF_GROUPS))
+    if shared and first + second and n_orders < 1 / (alpha * SHARES["columns"]):
         yield (
-            f"The test is blind to the {count(first + second, 'group')} that only {table} has, "
-            "since the other table has no groups of its own to set against them. To test them, "
-            "compare them with the other table in a run of their own."
+            f"The test is blind to the groups that only one table has ({first:,} in the reference "
+            f"and {second:,} in the current table), since it can only set those against each "
+            "other. To test them, compare them with the other table in a run of their own."
         )
 
 
@@ -136,7 +141,7 @@ def _verdict(record: ComparisonRecord) -> Finding:
         return Finding(
             f"No difference was found ({figures}).",
             "That does not prove the tables alike: a small change takes many rows to show.",
-            tone="good",
+            tone="mixed" if any(blind_spots(record)) else "good",
         )
     columns, pairs = record.changed_columns, record.changed_pairs
     places = [
@@ -165,8 +170,9 @@ def _columns(record: ComparisonRecord) -> Iterator[Finding]:
     for each in changed[:_MAX_COLUMNS_TOLD]:
         figures = f"effect {number(each.effect, 2)}, p = {number(each.pvalue, 2)}"
         advice, code = "", []
-        if each.kind == "date" and each.effect > 0.5:
-            advice = "If it only says when the rows were recorded, leave it out:"
+        has_values = not each.change.startswith("missing")
+        if has_values and each.effect > _BOOKKEEPING_EFFECT.get(each.kind, 1):
+            advice = "If it only dates or numbers the rows, leave it out:"
             code = [column_option("ignore", "--drop", [each.name], record.settings.command)]
         headline = f"{column(each.name)} changed ({figures}):"
         yield Finding(headline, f"{each.change}.", advice, "mixed", tuple(code))

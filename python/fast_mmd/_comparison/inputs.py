@@ -9,13 +9,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fast_mmd._comparison.columns import pooled_categories
+from fast_mmd._comparison.columns import kind_of, pooled_categories
 from fast_mmd._domains.columns import looks_like_identifier
 from fast_mmd._domains.forms import Form, as_frame
 from fast_mmd._domains.schema import Categorical, find_columns
 from fast_mmd._wording import listing
 
-_FIRST_ROWS = 2000
+_SAMPLED_ROWS = 2000
 _TOO_FEW_TO_TELL = 10
 
 
@@ -120,13 +120,25 @@ def _group_column(group: Any, known: list[Hashable], *frames: pd.DataFrame) -> H
 
 def _is_identifier(name: Hashable, *columns: pd.Series) -> bool:
     """Tell whether a column names the rows of both tables. If it does in one only, it changed."""
-    # Most columns are ruled out by their first rows, which spares a look at all of them.
-    starts = [cells.iloc[:_FIRST_ROWS].dropna() for cells in columns]
-    try:
-        if any(2 * start.nunique() < len(start) for start in starts):
-            return False
-        verdicts = [looks_like_identifier(name, cells) for cells in columns]
-    except TypeError:  # Cells such as lists cannot be counted, and are refused by name later.
-        return False
+    verdicts = [_names_rows(name, cells) for cells in columns]
     is_tiny = [len(cells) < _TOO_FEW_TO_TELL for cells in columns]
     return any(verdicts) and all(map(max, verdicts, is_tiny))
+
+
+def _names_rows(name: Hashable, cells: pd.Series) -> bool:
+    # A sample rules out most columns, which spares a look at all their rows.
+    sample = cells.iloc[:: 1 + len(cells) // _SAMPLED_ROWS].dropna()
+    kind = kind_of(sample)
+    try:
+        if kind == "number" and sample.is_unique and _are_whole(sample.to_numpy(float)):
+            # In falling order, a measurement that the table is sorted by does not pass for a key.
+            values = np.sort(pd.to_numeric(cells.dropna().to_numpy()))[::-1]
+            return looks_like_identifier(name, pd.Series(values))
+        is_varied = kind == "category" and 2 * sample.nunique() >= len(sample)
+        return is_varied and cells.dtype.kind != "c" and looks_like_identifier(name, cells)
+    except (TypeError, ValueError, NotImplementedError):  # Odd cells are refused by name later.
+        return False
+
+
+def _are_whole(values: np.ndarray) -> bool:
+    return bool(np.isfinite(values).all() and (values == values.round()).all())
