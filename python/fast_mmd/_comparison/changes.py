@@ -12,7 +12,7 @@ import numpy as np
 from fast_mmd._comparison.columns import Kind, PooledColumn
 from fast_mmd._comparison.features import PAIRED_CATEGORIES
 from fast_mmd._comparison.record import ColumnChange
-from fast_mmd._domains.columns import category_name, kolmogorov_smirnov, total_variation
+from fast_mmd._domains.columns import category_name, kolmogorov_smirnov, total_variation_of_counts
 from fast_mmd._wording import count, fixed, name, number, percent, series
 
 _MAX_BARS = 10
@@ -46,7 +46,7 @@ def describe_column(
     sides = column.codes[:m], column.codes[m:]
     table = np.array([np.bincount(codes, minlength=len(column.counts) + 1) for codes in sides])
     sizes, counts, missing = table.sum(axis=1), table[:, :-1], table[:, -1]
-    found = _categories(column, counts) if column.values is None else _values(column, m, counts)
+    found = _categories(column, counts) if column.values is None else _values(column, counts)
 
     values_differ, missing_differs = (pvalue <= alpha for pvalue in pvalues)
     missing_gap = float(np.ptp(missing / sizes))
@@ -107,8 +107,7 @@ def _categories(column: PooledColumn, counts: np.ndarray) -> _Description:
     if not sizes.all():
         return _Description(0.0, [], [], bars)
 
-    levels = np.arange(len(ranking), dtype=column.codes.dtype)
-    distance = total_variation(*(np.repeat(levels, side) for side in counts))
+    distance = total_variation_of_counts(*counts)
     is_notable = (counts[0] > 0) & (parts > _NOTABLE_PART * parts.max())
     moved = ranking[is_notable[ranking]][:_MAX_NAMED]
     shift = [f"{_label(column.categories[j])} {_from_to(*shares[:, j])}" for j in moved]
@@ -121,11 +120,10 @@ def _categories(column: PooledColumn, counts: np.ndarray) -> _Description:
     return _Description(distance, shift, [novelty], bars)
 
 
-def _values(column: PooledColumn, m: int, counts: np.ndarray) -> _Description:
+def _values(column: PooledColumn, counts: np.ndarray) -> _Description:
     assert column.values is not None
     sizes = counts.sum(axis=1)
-    # Sorting puts the missing cells last.
-    x, y = np.sort(column.values[:m])[: sizes[0]], np.sort(column.values[m:])[: sizes[1]]
+    x, y = column.values
     below = np.hstack([np.zeros((2, 1), int), counts.cumsum(axis=1)])
 
     def span(start: int, end: int) -> tuple[float, float]:
@@ -143,7 +141,7 @@ def _values(column: PooledColumn, m: int, counts: np.ndarray) -> _Description:
     if not sizes.all():
         return _Description(0.0, [], [], bars)
 
-    distance = float(kolmogorov_smirnov(x[:, None], y[:, None])[0])
+    distance = float(kolmogorov_smirnov(x[:, None], y[:, None], are_sorted=True)[0])
     above = 1 - below[:, 1:] / sizes[:, None]
     widest = int(np.abs(above[1] - above[0]).argmax())
     before, after = _written([_median(x), _median(y)], column.kind)

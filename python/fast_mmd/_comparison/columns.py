@@ -32,8 +32,8 @@ class PooledColumn:
 
     A level is a category, the commonest first, or a narrow band of ranks, the lowest first.
     `counts` has the pooled rows at each level, and a missing cell has the code `len(counts)`.
-    Ordered kinds have `ranks`: each level's mid-rank, scaled to unit variance over the rows. Their
-    `values` are numbers or microseconds, and NaN where missing.
+    Ordered kinds have `ranks`: each level's mid-rank, scaled to unit variance over the rows. Only
+    to describe a change, they also keep each table's sorted `values`, as numbers or microseconds.
     """
 
     name: Hashable
@@ -42,7 +42,7 @@ class PooledColumn:
     counts: np.ndarray
     categories: tuple[Any, ...] = ()
     ranks: np.ndarray | None = None
-    values: np.ndarray | None = None
+    values: tuple[np.ndarray, np.ndarray] | None = None
 
     @property
     def n_missing(self) -> int:
@@ -55,7 +55,7 @@ def pool(name: Hashable, first: pd.Series, second: pd.Series, categorical: bool)
     kinds = {kind_of(first), kind_of(second)} - {None}
     if not categorical and len(kinds) == 1 and (kind := kinds.pop()) and kind != "category":
         as_floats = _numbers if kind == "number" else _microseconds
-        return _ranked(name, kind, as_floats(first, second))
+        return _ranked(name, kind, as_floats(first, second), len(first))
     codes, categories = pooled_categories(first, second, declared=categorical)
     counts = np.bincount(codes + 1, minlength=len(categories) + 1)[1:]
     order = np.argsort(-counts, kind="stable")
@@ -188,9 +188,14 @@ def _cell_microseconds(value: Any) -> float:
     return float(stamp.as_unit("us").asm8.view(np.int64))
 
 
-def _ranked(name: Hashable, kind: Kind, values: np.ndarray) -> PooledColumn:
+def _ranked(name: Hashable, kind: Kind, values: np.ndarray, m: int) -> PooledColumn:
     missing = np.isnan(values)
-    distinct, counts = np.unique(values[~missing], return_counts=True)
+    first, second = (np.sort(values[rows][~missing[rows]]) for rows in (np.s_[:m], np.s_[m:]))
+    pooled = np.concatenate([first, second])
+    pooled.sort(kind="stable")  # This merges the two runs in linear time.
+    is_new = np.ones(len(pooled), bool)
+    is_new[1:] = pooled[1:] > pooled[:-1]
+    distinct, counts = pooled[is_new], np.diff(np.flatnonzero(is_new), append=len(pooled))
     midranks = (counts.cumsum() - counts / 2) / max(counts.sum(), 1)
     if len(distinct) > MAX_LEVELS:
         starts = np.flatnonzero(np.diff((midranks * MAX_LEVELS).astype(int), prepend=-1))
@@ -203,4 +208,4 @@ def _ranked(name: Hashable, kind: Kind, values: np.ndarray) -> PooledColumn:
     ranks = midranks - 0.5
     if len(counts) > 1:
         ranks /= np.sqrt(np.average(ranks**2, weights=counts))
-    return PooledColumn(name, kind, codes, counts, ranks=ranks, values=values)
+    return PooledColumn(name, kind, codes, counts, ranks=ranks, values=(first, second))

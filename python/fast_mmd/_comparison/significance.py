@@ -25,9 +25,11 @@ def adjusted_pvalues(sums: Sequence[np.ndarray], splits: Splits, family: str) ->
     """
     observed, maxima = [np.empty(0)], np.full(len(splits.in_current), -np.inf)
     for batch in _batches(sums, _BLOCK_CELLS // len(maxima)):
-        scores = _scores(squared_discrepancies(batch, splits))
+        statistics = squared_discrepancies(batch, splits)
+        # Lowering only the observed statistic can only raise its p-value.
+        scores = _scores(statistics[0] / splits.inflation, statistics)
         observed.append(scores[0].copy())
-        np.maximum(maxima, scores.max(axis=1), out=maxima)
+        np.maximum(maxima, scores[1:].max(axis=1), out=maxima)
     smaller = np.sort(maxima).searchsorted(np.concatenate(observed) - _TIE)
     return np.minimum((len(maxima) - smaller) / len(maxima) / SHARES[family], 1)
 
@@ -51,11 +53,14 @@ def squared_discrepancies(sums: Sequence[np.ndarray], splits: Splits) -> np.ndar
     return np.vstack(blocks)
 
 
-def _scores(statistics: np.ndarray) -> np.ndarray:
-    """Standardize cube roots over all splits, so that statistics of any skew compete evenly."""
-    roots = np.cbrt(statistics)
-    spreads = roots.std(axis=0)
-    scores = (roots - roots.mean(axis=0)) / np.maximum(spreads, _LEAST_SPREAD)
+def _scores(observed: np.ndarray, statistics: np.ndarray) -> np.ndarray:
+    """Return a row of scores for `observed`, and below it one for each split's `statistics`.
+
+    They are cube roots, standardized over all splits, so statistics of any skew compete evenly.
+    """
+    roots = np.cbrt(np.vstack([observed, statistics]))
+    spreads = roots[1:].std(axis=0)
+    scores = (roots - roots[1:].mean(axis=0)) / np.maximum(spreads, _LEAST_SPREAD)
     return np.where(spreads > _LEAST_SPREAD, scores, -np.inf)
 
 

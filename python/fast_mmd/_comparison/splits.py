@@ -16,6 +16,7 @@ import numpy as np
 _WANTED_BINS = 256
 _WANTED_IN_SMALLER = 32
 _MAX_BINS = 512
+_USUAL_NOISE = 0.95  # Groups of like sizes are then nearly always left alone.
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,13 +25,14 @@ class Splits:
 
     `in_current` has a row for each split, the observed one first. If `exact`, those are all that
     exist. `units` counts the rows or groups that only the reference has, only the current table,
-    and both.
+    and both. `inflation` is the most by which unlike group sizes can raise an observed statistic.
     """
 
     bins: list[np.ndarray]
     in_current: np.ndarray
     exact: bool
     units: tuple[int, int, int]
+    inflation: float
 
     @property
     def sizes(self) -> np.ndarray:
@@ -64,7 +66,8 @@ def draw_splits(
     else:
         # A group's rows in one table are a part: 2g for the reference, and 2g + 1 for the other.
         parts = 2 * groups + (np.arange(m + n) >= m)
-        has_rows = np.bincount(parts, minlength=2 * groups.max() + 2).reshape(-1, 2) > 0
+        part_sizes = np.bincount(parts, minlength=2 * groups.max() + 2).reshape(-1, 2)
+        has_rows = part_sizes > 0
         first = 2 * np.flatnonzero(~has_rows[:, 1])
         second = 2 * np.flatnonzero(~has_rows[:, 0]) + 1
         shared = 2 * np.flatnonzero(has_rows.all(axis=1))
@@ -78,7 +81,27 @@ def draw_splits(
 
     moves, swaps, exact = _choose(len(moving[0]), len(moving[1]), n_swapped, n_permutations, rng)
     in_current = np.hstack([moves, swaps, ~swaps, np.tile([False, True], (len(moves), 1))])
-    return Splits(bins, in_current, exact, (len(first), len(second), len(shared)))
+    inflation = 1.0 if groups is None else _inflation(part_sizes, parts, bins, in_current)
+    return Splits(bins, in_current, exact, (len(first), len(second), len(shared)), inflation)
+
+
+def _inflation(
+    part_sizes: np.ndarray, parts: np.ndarray, bins: list[np.ndarray], in_current: np.ndarray
+) -> float:
+    """Return how much noisier the observed split is than the others, if groups' rows are all alike.
+
+    One row a customer in the reference and eight in the current table are no change in any column.
+    But such groups are not exchangeable: the few large ones have a noisier mean than a mix has.
+    """
+    weights = part_sizes.ravel()[parts]
+    sizes, squares = np.array([(len(rows), weights[rows].sum()) for rows in bins], float).T
+    n, current_squares = in_current @ sizes, in_current @ squares
+    m, reference_squares = sizes.sum() - n, squares.sum() - current_squares
+    # The variance of the gap between the two means, times mn.
+    noise = current_squares * m / n + reference_squares * n / m - 2 * part_sizes.prod(axis=1).sum()
+    if noise[0] <= np.quantile(noise, _USUAL_NOISE) + 0.5:  # A lone row adds about 1.
+        return 1.0
+    return max(1.0, float(noise[0] / noise.mean()))
 
 
 def _deal(*samples: np.ndarray) -> tuple[list[list[np.ndarray]], list[np.ndarray]]:

@@ -197,17 +197,25 @@ def _refuse_stray_text(cells: pd.Series, where: str) -> None:
         )
 
 
-def kolmogorov_smirnov(x: np.ndarray, y: np.ndarray) -> np.ndarray:
+def kolmogorov_smirnov(x: np.ndarray, y: np.ndarray, *, are_sorted: bool = False) -> np.ndarray:
     """Return SciPy's two-sample statistic for all columns at once, without its costly p-values."""
     pooled = np.ascontiguousarray(np.concatenate([x, y]).T)
-    gaps = np.where(pooled.argsort() < len(x), len(y), -len(x)).cumsum(axis=1)[:, :-1]
-    pooled.sort()
+    # A stable sort is slower in general, but merges two sorted runs in linear time.
+    order = pooled.argsort(kind="stable" if are_sorted else None)
+    gaps = np.where(order < len(x), len(y), -len(x)).cumsum(axis=1)[:, :-1]
+    pooled = np.take_along_axis(pooled, order, axis=1)
     ends_tie = pooled[:, 1:] > pooled[:, :-1]
     return np.abs(gaps * ends_tie).max(axis=1) / (len(x) * len(y))
 
 
 def total_variation(x: np.ndarray, y: np.ndarray) -> float:
     """Return half the summed gaps between the shares of each category code in `x` and in `y`."""
-    _, codes = np.unique(np.concatenate([x, y]), return_inverse=True)
-    gaps = np.bincount(codes, np.repeat([len(y), -len(x)], [len(x), len(y)]))
-    return float(np.abs(gaps).sum() / (2 * len(x) * len(y)))
+    distinct, codes = np.unique(np.concatenate([x, y]), return_inverse=True)
+    counts = (np.bincount(own, minlength=len(distinct)) for own in np.split(codes, [len(x)]))
+    return total_variation_of_counts(*counts)
+
+
+def total_variation_of_counts(x: np.ndarray, y: np.ndarray) -> float:
+    """Return the total variation distance, given each category's count in `x` and in `y`."""
+    m, n = int(x.sum()), int(y.sum())
+    return float(np.abs(n * x - m * y).sum() / (2 * m * n))
