@@ -1,4 +1,5 @@
 import os
+import shutil
 import sys
 from pathlib import Path
 
@@ -32,6 +33,25 @@ def downloads():
     """Permission to download model weights."""
     if not os.environ.get("FAST_MMD_TEST_ALL"):
         pytest.skip("downloads a model: set FAST_MMD_TEST_ALL=1 to allow that")
+
+
+@pytest.fixture(scope="module")
+def chromium(unavailable):
+    """A headless browser that can resolve no host."""
+    from selenium import webdriver
+
+    program, driver = shutil.which("chromium"), shutil.which("chromedriver")
+    if not (program and driver):
+        unavailable("needs chromium and chromedriver")
+    options = webdriver.ChromeOptions()
+    options.binary_location = program
+    for argument in ("headless", "no-sandbox", "disable-dev-shm-usage", "disable-gpu"):
+        options.add_argument(f"--{argument}")
+    # The page must need no network, and the browser has no business there either.
+    options.add_argument("--host-resolver-rules=MAP * ~NOTFOUND")
+    options.set_capability("goog:loggingPrefs", {"browser": "ALL"})
+    with webdriver.Chrome(options, webdriver.ChromeService(driver)) as browser:
+        yield browser
 
 
 @pytest.fixture(autouse=True)

@@ -13,6 +13,7 @@ import numpy as np
 RandomState: TypeAlias = "int | np.integer | np.random.Generator | np.random.RandomState | None"
 
 MAX_PERMUTATIONS = 100_000_000
+MAX_TABLE_PERMUTATIONS = 100_000  # `compare_tables` keeps every split in memory.
 
 
 def check_count(name: str, value: object, *, minimum: int = 1, maximum: int | None = None) -> int:

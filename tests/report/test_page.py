@@ -1,12 +1,10 @@
 import base64
-import shutil
 from xml.etree import ElementTree
 
 import matplotlib
 import numpy as np
 import pytest
 from bs4 import BeautifulSoup
-from selenium import webdriver
 from selenium.webdriver.common.by import By
 
 from report.made_up import causes, instance, report, skipped
@@ -24,22 +22,6 @@ def page(tmp_path_factory):
     path = tmp_path_factory.mktemp("page") / "report.html"
     report(instances, **causes(MARKUP)).to_html(path)
     return path
-
-
-@pytest.fixture(scope="module")
-def chromium(unavailable):
-    program, driver = shutil.which("chromium"), shutil.which("chromedriver")
-    if not (program and driver):
-        unavailable("needs chromium and chromedriver")
-    options = webdriver.ChromeOptions()
-    options.binary_location = program
-    for argument in ("headless", "no-sandbox", "disable-dev-shm-usage", "disable-gpu"):
-        options.add_argument(f"--{argument}")
-    # The page must need no network, and the browser has no business there either.
-    options.add_argument("--host-resolver-rules=MAP * ~NOTFOUND")
-    options.set_capability("goog:loggingPrefs", {"browser": "ALL"})
-    with webdriver.Chrome(options, webdriver.ChromeService(driver)) as browser:
-        yield browser
 
 
 @pytest.fixture

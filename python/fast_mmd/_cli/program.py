@@ -8,7 +8,7 @@ import sys
 from collections.abc import Sequence
 from importlib.metadata import version
 
-from fast_mmd._cli import audit, reproduce, two_sample
+from fast_mmd._cli import audit, compare, reproduce, two_sample
 from fast_mmd._cli.console import console, tell, with_notes
 
 _BAD_INPUT = 2
@@ -19,6 +19,7 @@ _EXAMPLES = """\
 examples:
   fast-mmd audit                           audit LIME on a demonstration data set
   fast-mmd audit loans.csv --target risk   audit it on your own table
+  fast-mmd compare january.csv june.csv    say what changed between two tables
   fast-mmd test january.csv june.csv       test whether two files differ
   fast-mmd reproduce iris                  repeat an experiment of the paper
 
@@ -57,7 +58,7 @@ def _parser() -> argparse.ArgumentParser:
     )
     parser.add_argument("--version", action="version", version=f"%(prog)s {version('fast-mmd')}")
     subparsers = parser.add_subparsers(dest="command", title="commands", metavar="COMMAND")
-    for command in (audit, two_sample, reproduce):
+    for command in (audit, compare, two_sample, reproduce):
         command.add_parser(subparsers)
     return parser
 

@@ -22,7 +22,13 @@ from fast_mmd._comparison.result import TableComparison
 from fast_mmd._comparison.significance import adjusted_pvalues
 from fast_mmd._comparison.splits import Splits, draw_splits
 from fast_mmd._domains.schema import Categorical
-from fast_mmd._options import RandomState, check_count, check_positive, draw_seed
+from fast_mmd._options import (
+    MAX_TABLE_PERMUTATIONS,
+    RandomState,
+    check_count,
+    check_positive,
+    draw_seed,
+)
 from fast_mmd._progress import Progress, ProgressBar
 from fast_mmd._two_sample import VERSION
 
@@ -105,9 +111,7 @@ def compare_tables(
     """
     if check_positive("alpha", alpha) >= 1:
         raise ValueError(f"alpha must be below 1, such as 0.05, not {alpha!r}")
-    n_permutations = check_count(
-        "n_permutations", n_permutations, maximum=findings.MAX_PERMUTATIONS
-    )
+    n_permutations = check_count("n_permutations", n_permutations, maximum=MAX_TABLE_PERMUTATIONS)
     if n_threads is not None:
         n_threads = check_count("n_threads", n_threads)
     settings = Settings(float(alpha), n_permutations, draw_seed(random_state))

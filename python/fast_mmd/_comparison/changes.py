@@ -114,7 +114,8 @@ def _categories(column: PooledColumn, counts: np.ndarray) -> _Description:
     new = ranking[counts[0, ranking] == 0]
     if not new.size:
         return _Description(distance, shift, [], bars)
-    labels = series([_label(column.categories[j]) for j in new[:_MAX_NAMED]], len(new) - _MAX_NAMED)
+    common = new[counts[1, new] > _NOTABLE_PART * counts[1, new[0]]][:_MAX_NAMED]
+    labels = series([_label(column.categories[j]) for j in common], len(new) - len(common))
     noun = "category" if len(new) == 1 else "categories"
     novelty = f"new {noun} {labels} in {percent(shares[1, new].sum())} of values"
     return _Description(distance, shift, [novelty], bars)

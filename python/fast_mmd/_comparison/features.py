@@ -17,6 +17,9 @@ MAX_PAIRS = 1000
 PAIRED_CATEGORIES = 6
 
 _SCREENING_ROWS = 2048
+# The other families see shifts and correlations. A narrow kernel sees what they cannot, such as
+# repeated rows or a combination of three values that vanished.
+_BANDWIDTH_FACTOR = 0.5
 _FEW_LANDMARKS, _USUAL_LANDMARKS, _MAX_LANDMARKS = 64, 256, 2048
 _LANDMARK_BUDGET = 2**27  # Rows times landmarks, beyond which a narrow table gets fewer.
 _BLOCK_CELLS = 2**17  # A block of rows' features then stays in the processor's cache.
@@ -149,8 +152,8 @@ def choose_pairs(
 class RowKernel:
     """A Gaussian kernel on ranks, one-hot categories and missing cells, seen through landmarks.
 
-    Its bandwidth is the landmarks' median distance. See Chatalic, Letizia, Schreuder and Rosasco,
-    "A Scalable Nyström-Based Kernel Two-Sample Test with Permutations" (arXiv 2502.13570).
+    Its bandwidth is half the landmarks' median distance. See Chatalic, Letizia, Schreuder and
+    Rosasco, "A Scalable Nyström-Based Kernel Two-Sample Test with Permutations" (arXiv 2502.13570).
     """
 
     def __init__(self, columns: Sequence[PooledColumn], landmarks: np.ndarray) -> None:
@@ -173,7 +176,7 @@ class RowKernel:
         norms, weighted = self._norms(vectors), vectors.T * self._scales
         distances = np.add.outer(norms, norms) - 2 * weighted @ vectors
         apart = distances[distances > 1e-9]
-        self._variance = float(np.median(apart)) if apart.size else 1.0
+        self._variance = _BANDWIDTH_FACTOR**2 * float(np.median(apart)) if apart.size else 1.0
         factor, kept = _factor(np.exp(-distances / (2 * self._variance)), 1e-4)
         self._triangle = factor[kept]
         self._weighted = (weighted[kept] / self._variance).astype(np.float32)

@@ -11,12 +11,12 @@ from fast_mmd._comparison.features import MAX_PAIRS
 from fast_mmd._comparison.record import ComparisonRecord
 from fast_mmd._comparison.significance import SHARES
 from fast_mmd._domains.columns import category_name
+from fast_mmd._options import MAX_TABLE_PERMUTATIONS
 from fast_mmd._report.findings import Finding
 from fast_mmd._report.page import svg_figure, templates
 from fast_mmd._report.tables import Table
 from fast_mmd._wording import column, column_option, count, name, number, percent, series, wrap
 
-MAX_PERMUTATIONS = 100_000
 MAX_PAIRS_TOLD = 5
 
 _MAX_COLUMNS_TOLD = 8
@@ -98,13 +98,13 @@ def cautions(record: ComparisonRecord) -> list[str]:
 def blind_spots(record: ComparisonRecord) -> Iterator[str]:
     """Say where the test had no chance to find a difference."""
     alpha = record.settings.alpha
-    if not _can_find(record, "columns"):
+    if not can_find(record, "columns"):
         least = min(1, record.smallest_pvalue / SHARES["columns"])
         yield (
             f"No difference could have been found: the smallest possible p-value is "
             f"{number(least, 2)}, which is above alpha = {alpha:g}. {_remedy(record)}"
         )
-    elif record.n_pairs and not _can_find(record, "pairs"):
+    elif record.n_pairs and not can_find(record, "pairs"):
         yield (
             f"At alpha = {alpha:g}, a change could have been found in single columns, but not in "
             f"their relations. {_remedy(record)}"
@@ -120,7 +120,8 @@ def blind_spots(record: ComparisonRecord) -> Iterator[str]:
         )
 
 
-def _can_find(record: ComparisonRecord, family: str) -> bool:
+def can_find(record: ComparisonRecord, family: str) -> bool:
+    """Tell whether there were enough splits for any statistic of the family to raise an alarm."""
     return record.smallest_pvalue / SHARES[family] <= record.settings.alpha
 
 
@@ -128,14 +129,14 @@ def _remedy(record: ComparisonRecord) -> str:
     if record.exact:
         return f"That takes more {'rows' if record.group is None else 'groups'}."
     wanted = 10 ** len(str(int(1 / (record.settings.alpha * min(SHARES.values()))))) - 1
-    if wanted > MAX_PERMUTATIONS:
+    if wanted > MAX_TABLE_PERMUTATIONS:
         return f"Raise {'--alpha' if record.settings.command else 'alpha'}."
     return f"Pass {'--permutations ' if record.settings.command else 'n_permutations='}{wanted}."
 
 
 def _verdict(record: ComparisonRecord) -> Finding:
     figures = f"p = {number(record.pvalue, 2)}, alpha = {record.settings.alpha:g}"
-    if not _can_find(record, "columns"):
+    if not can_find(record, "columns"):
         return Finding("The test cannot tell whether the tables differ.", tone="mixed")
     if record.pvalue > record.settings.alpha:
         return Finding(
@@ -153,6 +154,8 @@ def _verdict(record: ComparisonRecord) -> Finding:
         evidence = (
             f"{' and '.join(places)}{' of columns' if pairs and not columns else ''} changed."
         )
+    if len(pairs) > 1 and (common := set.intersection(*({p.first, p.second} for p in pairs))):
+        evidence += f" Every pair includes {column(common.pop())}."
     if columns and not pairs and columns[0].effect < _SMALL_EFFECT:
         evidence += f" The largest effect is small: {number(columns[0].effect, 2)}, of at most 1."
     advice = ""

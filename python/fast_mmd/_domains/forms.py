@@ -75,6 +75,12 @@ def _to_pandas(cells: nw.Series[Any]) -> pd.Series:
     """Convert a column without pyarrow, and without passing integers with gaps through floats."""
     if cells.dtype.is_float() or (cells.dtype.is_integer() and not cells.null_count()):
         return pd.Series(cells.to_numpy())
+    if cells.dtype == nw.String and cells.null_count() < len(cells):
+        # A Python string for each cell would take far more time and memory than the table does.
+        distinct = cells.unique().to_list()
+        codes = cells.replace_strict(distinct, [*range(len(distinct))], return_dtype=nw.Int64)
+        typed = infer_types(pd.Series(distinct, dtype=object))
+        return typed.take(codes.to_numpy()).reset_index(drop=True)
     return infer_types(pd.Series(cells.to_list(), dtype=object))
 
 
