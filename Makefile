@@ -8,6 +8,7 @@ export VIRTUAL_ENV := $(abspath $(VENV))
 ENGINE := Cargo.toml Cargo.lock $(shell find src -name '*.rs')
 
 .PHONY: audit test lint format package bench bench-stages bench-scaling bench-peers calibration
+.PHONY: calibration-tables bench-evidently
 
 audit: $(VENV)/.product ## Audit LIME's explanations of a forest on real data
 	$(BIN)/fast-mmd audit
@@ -50,6 +51,12 @@ bench-peers: $(VENV)/.product
 
 calibration: $(VENV)/.product
 	$(BIN)/python benches/calibration.py docs/images/power.png
+
+calibration-tables: $(VENV)/.product
+	$(BIN)/python benches/table_calibration.py $(ARGS)
+
+bench-evidently: $(VENV)/.product
+	PYTHONPATH=benches $(BIN)/python benches/peers/drift_report.py $(ARGS)
 
 $(BIN)/maturin:
 	$(PYTHON) -m venv $(VENV)

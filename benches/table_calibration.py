@@ -101,7 +101,7 @@ def power(adult, n_trials):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--null-trials", type=int, default=1000)
+    parser.add_argument("--null-trials", type=int, default=400)
     parser.add_argument("--power-trials", type=int, default=200)
     args = parser.parse_args()
     adult = read("adult")

@@ -29,15 +29,15 @@ REQUIREMENTS = {
 ONE_THREAD = {f"{pool}_NUM_THREADS": "1" for pool in ("OMP", "OPENBLAS", "MKL", "NUMBA")}
 
 
-def interpreter(name, folder):
+def interpreter(name, folder, requirements=REQUIREMENTS):
     if name == "fast_mmd":
         return sys.executable
     python, marker = folder / name / "bin" / "python", folder / name / "installed"
-    if not marker.exists() or marker.read_text() != REQUIREMENTS[name]:
+    if not marker.exists() or marker.read_text() != requirements[name]:
         venv.create(folder / name, with_pip=True)
-        install = [python, "-m", "pip", "install", "-q", *REQUIREMENTS[name].split()]
+        install = [python, "-m", "pip", "install", "-q", *requirements[name].split()]
         subprocess.run(install, check=True)
-        marker.write_text(REQUIREMENTS[name])
+        marker.write_text(requirements[name])
     return python
 
 

@@ -42,20 +42,19 @@ def test_one_placeholder_hides_no_shift(compare):
 
 
 @pytest.mark.parametrize(
-    "save",
+    ("name", "save"),
     [
-        lambda table, path: table.to_csv(path, index=False),
-        lambda table, path: table.to_csv(path, index=False, sep=";", decimal=",", na_rep="NA"),
-        lambda table, path: table.to_parquet(path),
-        lambda table, path: table.to_excel(path, index=False, engine="openpyxl"),
+        ("b.csv", lambda t, path: t.to_csv(path, index=False)),
+        ("b.csv", lambda t, path: t.to_csv(path, index=False, sep=";", decimal=",", na_rep="NA")),
+        ("b.parquet", lambda t, path: t.to_parquet(path)),
+        ("b.xlsx", lambda t, path: t.to_excel(path, index=False)),
     ],
 )
-def test_the_json_has_the_librarys_figures_however_the_file_was_saved(run, save):
+def test_the_json_has_the_librarys_figures_however_the_file_was_saved(run, name, save):
     reference, current = export(0), export(1, shift=0.5).assign(extra=1)
     reference.to_csv("a.csv", index=False)
-    with Path("b").open("wb") as file:
-        save(current, file)
-    outcome = run("compare", "a.csv", "b", "--json", "--seed", 3, "--categorical", "zip")
+    save(current, name)
+    outcome = run("compare", "a.csv", name, "--json", "--seed", 3, "--categorical", "zip")
     result = json.loads(outcome.out)
     expected = compare_tables(reference, current, categorical="zip", random_state=3)
     assert (result["pvalue"], result["differs"]) == (expected.pvalue, True)

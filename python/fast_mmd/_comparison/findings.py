@@ -15,6 +15,7 @@ from fast_mmd._options import MAX_TABLE_PERMUTATIONS
 from fast_mmd._report.findings import Finding
 from fast_mmd._report.page import svg_figure, templates
 from fast_mmd._report.tables import Table
+from fast_mmd._report.text import bullets, section
 from fast_mmd._wording import column, column_option, count, name, number, percent, series, wrap
 
 MAX_PAIRS_TOLD = 5
@@ -35,11 +36,13 @@ _LEFT_OUT = {
 
 def render_text(record: ComparisonRecord) -> str:
     """Return the findings and the warnings as one screen of a terminal."""
-    verdict, *details = findings(record)
-    listed = "\n".join(_paragraph(finding, "- ") for finding in details)
-    blocks = [wrap(scope(record)), _paragraph(verdict), listed]
-    if warned := cautions(record):
-        blocks.append("\n".join(["Warnings", *(wrap(caution, "- ") for caution in warned)]))
+    verdict = _verdict(record)
+    blocks = [
+        wrap(scope(record)),
+        wrap(f"{verdict.headline} {verdict.evidence} {verdict.advice}"),
+        "\n".join(bullets(_changes(record))),
+        section("Warnings", [wrap(caution, "- ") for caution in cautions(record)]),
+    ]
     return "\n\n".join(filter(None, blocks))
 
 
@@ -77,11 +80,6 @@ def scope(record: ComparisonRecord) -> str:
     if record.group is None:
         return text
     return f"{text}, in {count(sum(record.units), 'group')} by {column(record.group)}"
-
-
-def findings(record: ComparisonRecord) -> list[Finding]:
-    """Return the verdict, and then the columns and pairs at fault."""
-    return [_verdict(record), *_columns(record), *_pairs(record)]
 
 
 def cautions(record: ComparisonRecord) -> list[str]:
@@ -168,6 +166,10 @@ def _verdict(record: ComparisonRecord) -> Finding:
     return Finding(f"The tables differ ({figures}).", evidence, advice, "bad")
 
 
+def _changes(record: ComparisonRecord) -> list[Finding]:
+    return [*_columns(record), *_pairs(record)]
+
+
 def _columns(record: ComparisonRecord) -> Iterator[Finding]:
     changed = record.changed_columns
     for each in changed[:_MAX_COLUMNS_TOLD]:
@@ -199,13 +201,13 @@ def _names(names: Sequence[Any]) -> str:
     return series(map(column, names[:_MAX_NAMED]), len(names) - _MAX_NAMED)
 
 
-def _paragraph(finding: Finding, bullet: str = "") -> str:
-    prose = " ".join(filter(None, (finding.headline, finding.evidence, finding.advice)))
-    return "\n    ".join([wrap(prose, bullet), *finding.code])
-
-
 def _summary(record: ComparisonRecord) -> dict[str, Any]:
-    return {"scope": scope(record), "findings": findings(record), "cautions": cautions(record)}
+    return {
+        "scope": scope(record),
+        "verdict": _verdict(record),
+        "findings": _changes(record),
+        "cautions": cautions(record),
+    }
 
 
 def _column_table(record: ComparisonRecord) -> Table:

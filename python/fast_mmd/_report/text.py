@@ -14,7 +14,7 @@ def render(view: View) -> str:
     """Return the verdict, its causes, what to do, the warnings and the paper's table."""
     body = _comparison(view) if len(view.explainers) > 1 else _one_explainer(view)
     warnings = [wrap(caution, "- ") for caution in _capped(findings.cautions(view))]
-    blocks = [wrap(findings.scope(view)), *body, _section("Warnings", warnings), _shift_tests(view)]
+    blocks = [wrap(findings.scope(view)), *body, section("Warnings", warnings), _shift_tests(view)]
     return "\n\n".join(filter(None, blocks))
 
 
@@ -24,8 +24,8 @@ def _one_explainer(view: View) -> list[str]:
     return [
         _verdict(view, findings.answers(view, explainer)),
         f"{tables.checks(checks)}\n{wrap(findings.meaning(view))}" if checks else "",
-        _section("Causes", _bullets(findings.causes(view, explainer))),
-        _section("What to do", _bullets(findings.next_steps(view, explainer))),
+        section("Causes", bullets(findings.causes(view, explainer))),
+        section("What to do", bullets(findings.next_steps(view, explainer))),
     ]
 
 
@@ -36,24 +36,26 @@ def _comparison(view: View) -> list[str]:
     return [
         _verdict(view, findings.ranking(view)),
         f"{tables.comparison(view)}\n{wrap(findings.meaning(view))}".rstrip(),
-        _section(f"Causes for {name(first)}", causes),
+        section(f"Causes for {name(first)}", causes),
     ]
 
 
 def _verdict(view: View, details: list[findings.Finding]) -> str:
-    return "\n".join([wrap(findings.headline(view).headline), *_bullets(details)])
+    return "\n".join([wrap(findings.headline(view).headline), *bullets(details)])
 
 
-def _section(title: str, items: list[str]) -> str:
+def section(title: str, items: list[str]) -> str:
+    """Put items under a title, or return nothing if there are none."""
     return "\n".join([title, *items]) if items else ""
 
 
-def _bullets(items: list[findings.Finding]) -> list[str]:
-    bullets = []
+def bullets(items: list[findings.Finding]) -> list[str]:
+    """Write each finding as an item of a list, with its code below it."""
+    written = []
     for finding in items:
         prose = " ".join(filter(None, (finding.headline, finding.evidence, finding.advice)))
-        bullets.append("\n    ".join([wrap(prose, "- "), *finding.code]))
-    return bullets
+        written.append("\n    ".join([wrap(prose, "- "), *finding.code]))
+    return written
 
 
 def _capped(items: list[str]) -> list[str]:
