@@ -3,8 +3,17 @@ import shutil
 import sys
 from pathlib import Path
 
+import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import settings
+from sklearn.compose import make_column_transformer
+from sklearn.datasets import load_wine
+from sklearn.ensemble import RandomForestClassifier
+from sklearn.impute import SimpleImputer
+from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 os.environ["MPLBACKEND"] = "Agg"
 
@@ -59,3 +68,93 @@ def _close_figures():
     yield
     if "matplotlib.pyplot" in sys.modules:
         sys.modules["matplotlib.pyplot"].close("all")
+
+
+@pytest.fixture(scope="session")
+def quick():
+    """Options that make an audit small and repeatable."""
+    return {"explain_kwargs": {"num_samples": 300}, "n_permutations": 99, "random_state": 0}
+
+
+@pytest.fixture(scope="session")
+def wine():
+    """A forest, rows that it was not trained on, and three more to explain."""
+    X, y = load_wine(return_X_y=True)
+    forest = RandomForestClassifier(10, random_state=0).fit(X[::2], y[::2])
+    held_out = np.random.default_rng(0).permutation(X[1::2])
+    return forest, held_out[3:], held_out[:3]
+
+
+@pytest.fixture(scope="session")
+def loans():
+    """A table of mixed types in which no student is retired."""
+    rng = np.random.default_rng(0)
+    n = 400
+    job = rng.choice(["clerk", "retired", "student"], n)
+    housing = np.where(job == "student", "dorm", rng.choice(["own", "rent"], n))
+    return pd.DataFrame(
+        {
+            "job": job,
+            "income": rng.lognormal(10, 0.5, n),
+            "housing": pd.Categorical(housing, ["rent", "own", "dorm", "boat"]),
+            "age": rng.integers(18, 80, n),
+            "insured": rng.random(n) < 0.3,
+        },
+        index=[f"loan {i}" for i in range(n)],
+    )
+
+
+@pytest.fixture(scope="session")
+def loan_model(loans):
+    """A pipeline that selects columns by name, and whose classes are strings."""
+    encoder = make_column_transformer(
+        (OneHotEncoder(handle_unknown="ignore"), ["job", "housing", "insured"]),
+        (make_pipeline(SimpleImputer(), StandardScaler()), ["age", "income"]),
+    )
+    good = (loans["income"] > 20_000) ^ (loans["job"] == "student")
+    return make_pipeline(encoder, LogisticRegression()).fit(loans, np.where(good, "good", "bad"))
+
+
+class Spy:
+    """A model function that keeps the batches that it is given."""
+
+    def __init__(self, function):
+        self.function = function
+        self.batches = []
+
+    def __call__(self, batch):
+        self.batches.append(batch)
+        return self.function(batch)
+
+
+@pytest.fixture(scope="session")
+def spy():
+    return Spy
+
+
+@pytest.fixture(scope="session")
+def never_called():
+    """A model for calls that must be refused before any work."""
+
+    def model(batch):
+        pytest.fail("the model was called")
+
+    return model
+
+
+@pytest.fixture(scope="module")
+def client(unavailable):
+    """A Dask cluster of two processes on this machine."""
+    try:
+        from distributed import Client, LocalCluster
+    except ImportError:
+        unavailable("needs the dask extra")
+    cluster = LocalCluster(
+        n_workers=2,
+        threads_per_worker=1,
+        host="127.0.0.1",
+        dashboard_address=None,
+        scheduler_kwargs={"allowed_failures": 1, "dashboard_address": "127.0.0.1:0"},
+    )
+    with cluster, Client(cluster) as client:
+        yield client

@@ -145,23 +145,6 @@ def test_a_workers_error_is_raised_and_finished_instances_are_kept(audit, serial
     assert audit(checkpoint=path) == serial
 
 
-@pytest.fixture(scope="module")
-def client(unavailable):
-    try:
-        from distributed import Client, LocalCluster
-    except ImportError:
-        unavailable("needs the dask extra")
-    cluster = LocalCluster(
-        n_workers=2,
-        threads_per_worker=1,
-        host="127.0.0.1",
-        dashboard_address=None,
-        scheduler_kwargs={"allowed_failures": 1, "dashboard_address": "127.0.0.1:0"},
-    )
-    with cluster, Client(cluster) as client:
-        yield client
-
-
 def test_a_cluster_gives_the_serial_numbers_and_gets_the_model_once_per_worker(
     client, audit, serial, counted_model, tmp_path
 ):

@@ -32,7 +32,7 @@ def test_shift_is_measured_in_tf_idf_against_the_nearest_documents(pipeline, qui
     tf_idf = TfidfVectorizer().fit(REFERENCE)
     real, x, z = (
         tf_idf.transform(texts).toarray()
-        for texts in (REFERENCE, INSTANCES[:1], model.batches[-1][1:21])
+        for texts in (REFERENCE, INSTANCES[:1], model.batches[1][1:21])
     )
     nearest = np.linalg.norm(real - x, axis=1).argsort()[:20]
     assert found["data_shift"] == pytest.approx(mmd2(z, real[nearest]))

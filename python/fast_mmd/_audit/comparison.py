@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from fast_mmd._audit.inputs import Inputs, Request, fit_table, neighborhood_sizes
+from fast_mmd._audit.inputs import Inputs, Request, default_shap, fit_table, neighborhood_sizes
 from fast_mmd._domains import TableSchema
 from fast_mmd._explainers.adapt import name_explainers
 from fast_mmd._explainers.lime.tabular import DefaultLime
@@ -45,7 +45,7 @@ def read_comparison(request: Request, seed: int) -> Inputs:
         "lime-continuous": DefaultLime(*building, continuous),
         **{"+".join(pair): Remedy(*building, *pair, sizes[-1]) for pair in _REMEDIES},
         "lime-local": DefaultLime(*building, local),
-        **{name: DefaultShap(*building, request.model, name) for name in request.default_shap},
+        **default_shap(request, *building),
     }
     # The user's come first, since the first is what the others are set against.
     explainers = {f"your {name}" if name in candidates else name: it for name, it in own.items()}

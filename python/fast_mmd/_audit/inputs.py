@@ -29,7 +29,8 @@ class Request:
     """The arguments of an audit, as `audit_tabular` documents them.
 
     Only the command line gives a `model_description`, which replaces the model's own, and
-    `default_shap`, the kinds of SHAP that the audit is to build on the reference.
+    `default_shap`, the kinds of SHAP that the audit is to build on the reference. TreeSHAP is left
+    out if it cannot explain the model.
     """
 
     model: Any
@@ -100,7 +101,7 @@ def read_table(request: Request, _seed: int) -> Inputs:
         raise ValueError("reference is a single row: if it is a column, give it the shape (n, 1)")
     sizes = neighborhood_sizes(request.n_neighbors, len(rows))
     if request.default_shap:
-        explainers = {k: DefaultShap(domain, rows, request.model, k) for k in request.default_shap}
+        explainers = default_shap(request, domain, rows)
     return Inputs(domain, rows, explainers, sizes, unused)
 
 
@@ -142,6 +143,11 @@ def fit_table(
     categorical, ignored = declared_by(explainers.values(), names, ignored + unused)
     categorical += [names[j] for j in find_columns(request.categorical, names)]
     return *TabularDomain.fit(frame, "reference", categorical, form, ignored), unused
+
+
+def default_shap(request: Request, domain: TabularDomain, rows: Batch) -> dict[str, DefaultShap]:
+    """Return the kinds of SHAP that were asked for and suit the model, to be built on `rows`."""
+    return DefaultShap.each(request.default_shap, domain, rows, request.model, request.reference)
 
 
 def neighborhood_sizes(n_neighbors: Sizes, n_rows: int, rows: str = "reference") -> tuple[int, ...]:

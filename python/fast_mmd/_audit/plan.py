@@ -65,7 +65,7 @@ def make_plan(request: Request, inputs: Inputs, checkpoint: Checkpoint) -> tuple
     held = domain.held(request.instances, "instances")
     instances = Instances(given, keys, all_digests(domain, given), held)
     explainers = {
-        name: adapt.adapt(explainer, explain_kwargs, domain, rows, request.instances)
+        name: adapt.adapt(explainer, explain_kwargs, domain, rows, request.instances, request.model)
         for name, explainer in inputs.explainers.items()
     }
     adapt.check_all_used(explain_kwargs, explainers.values())

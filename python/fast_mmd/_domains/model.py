@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Callable, Hashable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal, TypeAlias
 
@@ -132,16 +133,8 @@ class Model:
             sent = self.domain.schema.present(batch, self.held, self.input_names)
         else:
             sent = self.domain.present(batch)
-        try:
+        with model_failures(lambda: self.domain.describe(sent)):
             return self.predictor.function(sent)
-        except MemoryError:
-            raise
-        except (Exception, SystemExit) as error:
-            note = f"{MODEL_FAILED} {self.domain.describe(sent)}"
-            if isinstance(error, SystemExit):  # It would end the program as if all were well.
-                error = RuntimeError(f"the model called sys.exit({error.code!r}): make it raise")
-            error.add_note(note)
-            raise error
 
     def _check_outputs(self, result: Any, n_rows: int) -> np.ndarray:
         try:
@@ -174,6 +167,22 @@ class Model:
                 "give one of those, or leave label out"
             )
         return outputs
+
+
+@contextmanager
+def model_failures(describe_input: Callable[[], str]) -> Iterator[None]:
+    """Add a note on what the model was sent to any error that is raised within."""
+    try:
+        yield
+    except MemoryError:
+        raise
+    except SystemExit as stop:  # It would end the program as if all were well.
+        error = RuntimeError(f"the model called sys.exit({stop.code!r}): make it raise instead")
+        error.add_note(f"{MODEL_FAILED} {describe_input()}")
+        raise error from stop
+    except Exception as error:
+        error.add_note(f"{MODEL_FAILED} {describe_input()}")
+        raise
 
 
 def _find_column(label: Any, labels: list[int] | None, predictor: Predictor) -> int | None:

@@ -15,7 +15,7 @@ from fast_mmd._explainers.lime.image import ImageLime
 from fast_mmd._explainers.lime.tabular import DefaultLime, TabularLime
 from fast_mmd._explainers.lime.text import TextLime
 from fast_mmd._explainers.local import LocalAdapter, LocalExplainer, Remedy, declared_columns
-from fast_mmd._explainers.shap import ShapAdapter, shap_name
+from fast_mmd._explainers.shap import DefaultShap, ShapAdapter, background_of, shap_name
 from fast_mmd._options import check_count
 
 _LIME_CLASSES = {
@@ -67,7 +67,9 @@ def _default_name(explainer: Any, kind: str) -> str:
 
 
 def width_of(explainer: Any) -> int | None:
-    """Return how many columns one of lime's explainers of tables was built on."""
+    """Return how many columns an explainer of lime's or shap's was built on, if it knows."""
+    if shap_name(explainer):
+        return getattr(background_of(explainer), "shape", (None, None))[1]
     return len(explainer.scaler.scale_) if lime_kind(explainer) else None
 
 
@@ -106,10 +108,11 @@ def adapt(
     domain: Domain,
     reference: Batch = None,
     instances: Any = None,
+    model: Any = None,
 ) -> Explainer:
     """Adapt one of the user's explainers. For None, build lime's default on `reference`.
 
-    Attributions are checked against the user's `instances`.
+    Attributions are checked against the user's `instances`, and shap against their `model`.
     """
     if not isinstance(domain, TabularDomain):
         return (TextLime if domain.kind == "text" else ImageLime)(explainer, options)
@@ -121,8 +124,10 @@ def adapt(
         return TabularLime.build(explainer or DefaultLime(domain, reference), options)
     if lime_kind(explainer):
         return TabularLime.wrap(explainer, options, domain)
+    if isinstance(explainer, DefaultShap):
+        return explainer.build(options)
     if shap_name(explainer):
-        return ShapAdapter(explainer, options, domain)
+        return ShapAdapter(explainer, options, domain, model)
     if is_attributions(explainer):
         return Attributions.read(explainer, domain, instances)
     return FunctionAdapter(explainer, domain)

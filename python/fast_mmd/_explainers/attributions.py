@@ -3,27 +3,50 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import special
 
 from fast_mmd._domains import TableSchema, TabularDomain
 from fast_mmd._domains.forms import Form, as_frame
-from fast_mmd._explainers.base import NO_SURROGATE, Explanation, Family, Recorder, Term
+from fast_mmd._explainers.base import (
+    NO_SURROGATE,
+    Explanation,
+    Family,
+    Recorder,
+    Term,
+    UnexplainableError,
+)
 from fast_mmd._wording import listing
+
+# SHAP values reach an output if they miss it by less than these shares of their absolute sum and
+# of the output. TreeSHAP rounds some thresholds otherwise than its model, so it is not exact.
+_SLACK_OF_VALUES, _SLACK_OF_OUTPUT = 1e-2, 1e-4
+_OTHER_MODEL = (
+    "The SHAP values do not add up to the model's output for the instance, as it is or in "
+    "log-odds. Check that they are for this model and these rows, before any scaling or encoding."
+)
 
 
 class Reservoir:
     """A random draw of `size` from all the rows that an explainer sends, in constant memory.
 
     Each row gets a random key that is the smaller the more it weighs, and the smallest keys are
-    kept (Efraimidis and Spirakis 2006).
+    kept (Efraimidis and Spirakis 2006). `decode` makes a table of a batch that is not one.
     """
 
-    def __init__(self, domain: TabularDomain, size: int, seed: int) -> None:
+    def __init__(
+        self,
+        domain: TabularDomain,
+        size: int,
+        seed: int,
+        decode: Callable[[Any], Any] | None = None,
+    ) -> None:
+        self._decode = decode
         self._domain = domain
         self._size = max(size, 0)
         self._rng = np.random.default_rng([seed, 1])
@@ -32,29 +55,39 @@ class Reservoir:
 
     def offer(self, batch: Any, weights: np.ndarray | float = 1.0) -> None:
         """Consider the rows of an array or a pandas frame. Only those kept are converted."""
+        if not self._size:
+            return
         with np.errstate(divide="ignore"):
             keys = self._rng.exponential(size=len(batch)) / weights
-        bar = self._keys[-1] if 0 < self._size == len(self._keys) else np.inf
+        bar = self._keys[-1] if self._size == len(self._keys) else np.inf
         taken = np.flatnonzero(keys < bar)
         taken = taken[np.argsort(keys[taken])[: self._size]]
         if not taken.size:
             return
-        rows = self._domain.collect(batch.take(taken, axis=0), "the explainer's rows")
+        rows = batch.take(taken, axis=0)
+        rows = rows if self._decode is None else self._decode(rows)
+        rows = self._domain.collect(rows, "the explainer's rows")
         if self.rows is not None:
             rows = pd.concat([self.rows, rows], ignore_index=True)
         keys = np.concatenate([self._keys, keys[taken]])
         order = np.argsort(keys)[: self._size]
         self._keys, self.rows = keys[order], self._domain.take(rows, order)
 
-    def explanation(self, recorder: Recorder, weights: np.ndarray) -> Explanation:
+    def explanation(
+        self, recorder: Recorder, weights: np.ndarray, notes: tuple[str, ...] = ()
+    ) -> Explanation:
         """Record the rows drawn, after the instance, and return the columns' `weights` as terms."""
+        if not np.isfinite(weights).all():
+            raise UnexplainableError("the explainer gave it weights that are NaN or infinite")
         schema = self._domain.schema.including(recorder.samples)
         (instance,) = schema.encode(recorder.samples)
         if self.rows is not None:
             recorder(self.rows)
         order = np.argsort(-np.abs(weights), kind="stable").tolist()
         terms = tuple(Term(schema.cell_name(j, instance), float(weights[j]), j) for j in order)
-        return Explanation(np.ones(1 + len(self._keys)), None, None, terms, None, NO_SURROGATE)
+        return Explanation(
+            np.ones(1 + len(self._keys)), None, None, terms, None, NO_SURROGATE, notes=notes
+        )
 
 
 class FunctionAdapter:
@@ -91,20 +124,23 @@ class FunctionAdapter:
         weights = self._function(predict, schema.present(instance, model.held), seed % 2**32)
         if isinstance(weights, Mapping):  # It may leave out the columns that have no weight.
             weights = pd.Series(dict.fromkeys(schema.names, 0.0) | dict(weights))
-        name = "what the explainer returned"
-        return reservoir.explanation(recorder, read_weights(weights, schema, 1, name)[0])
+        (weights,) = read_weights(weights, schema, 1, "what the explainer returned")
+        if weights.ndim > 1:
+            weights, _ = for_label(weights, None, recorder)
+        return reservoir.explanation(recorder, weights)
 
 
 @dataclass(frozen=True, eq=False)
 class Attributions:
     """Weights that were computed elsewhere, by instance, column and perhaps output.
 
+    For SHAP values, `totals` are the outputs that they add up to, or NaN where that is unknown.
     It explains only once `at` has told it which instance is meant.
     """
 
     values: np.ndarray
     domain: TabularDomain
-    from_shap: bool
+    totals: np.ndarray | None = None
     family: Family = "attributions"
     description = "attributions that were computed elsewhere"
     n_samples = batch_size = None
@@ -114,19 +150,29 @@ class Attributions:
     def read(cls, given: Any, domain: TabularDomain, instances: Any) -> Attributions:
         """Check a `shap.Explanation`, frame or array against the user's `instances`."""
         schema, rows = domain.schema, domain.collect(instances, "instances")
+        # Weights without names follow the instances, whose columns may be in another order.
+        order = list(as_frame(instances, "instances").columns)
+        order = order if set(schema.names) <= set(order) <= set(schema.given_names) else []
         if not _is_shap_explanation(given):
             if isinstance(given, pd.DataFrame) and isinstance(instances, pd.DataFrame):
-                labels = given.index
-                if labels.is_unique and set(labels) == set(instances.index):
-                    given = given.loc[instances.index]
-            return cls(read_weights(given, schema, len(rows), "attributions"), domain, False)
+                given = _in_order_of(given, instances.index)
+            return cls(read_weights(given, schema, len(rows), "attributions", order), domain)
+
+        values = np.asarray(given.values)
+        if len(rows) == 1 and np.ndim(given.data) == 1:  # It was indexed, as in `values[0]`.
+            values = values[None]
         names = list(given.feature_names or ())
-        named = len(names) == np.atleast_2d(given.values).shape[1] and schema.form.has_names
         # shap calls the columns of an array "Feature 0" and so on.
-        names = names if named and names[0] != "Feature 0" else []
-        values = read_weights(given.values, schema, len(rows), "attributions", names)
-        _check_same_rows(given.data, names, schema, rows)
-        return cls(values, domain, True)
+        if schema.form.has_names and names and names[0] != "Feature 0":
+            _check_names(names, schema, "attributions")
+            order = names
+        weights = read_weights(values, schema, len(rows), "attributions", order)
+        _check_same_rows(given.data, order, schema, rows)
+        totals = values.sum(axis=1).reshape(len(rows), -1)
+        base = np.asarray(np.nan if given.base_values is None else given.base_values, dtype=float)
+        if base.size not in (1, totals.shape[1], totals.size):
+            base = np.array(np.nan)
+        return cls(weights, domain, totals + base.reshape(-1, min(base.size, totals.shape[1])))
 
     @property
     def options(self) -> dict[str, Any]:
@@ -138,14 +184,15 @@ class Attributions:
 
     def at(self, position: int) -> Attributions:
         """Return the attributions of one instance."""
-        return replace(self, values=self.values[position : position + 1])
+        totals = None if self.totals is None else self.totals[position]
+        return replace(self, values=self.values[position], totals=totals)
 
     def explain(self, recorder: Recorder, instance: pd.DataFrame, seed: int) -> Explanation:
         recorder(instance)
-        (weights,) = self.values
-        if self.from_shap or weights.ndim > 1:
-            weights = for_label(weights, recorder)
-        return Reservoir(self.domain, 0, seed).explanation(recorder, weights)
+        reservoir = Reservoir(self.domain, 0, seed)
+        if self.totals is None and self.values.ndim == 1:
+            return reservoir.explanation(recorder, self.values)
+        return reservoir.explanation(recorder, *for_label(self.values, self.totals, recorder))
 
 
 def is_attributions(value: Any) -> bool:
@@ -154,31 +201,60 @@ def is_attributions(value: Any) -> bool:
     return is_table or _is_shap_explanation(value)
 
 
-def for_label(values: np.ndarray, recorder: Recorder) -> np.ndarray:
-    """Return the audited output's share of one instance's SHAP values, by column and output."""
+def for_label(
+    values: np.ndarray, totals: np.ndarray | None, recorder: Recorder
+) -> tuple[np.ndarray, tuple[str, ...]]:
+    """Return the audited output's share of one instance's values by column and output, and notes.
+
+    The `totals` that SHAP values add up to show which output a lone set of them is for, and
+    whether they are for this model at all.
+    """
     values = values.reshape(len(values), -1)
-    n_given, n_outputs = values.shape[1], recorder.n_outputs
-    if n_given == n_outputs:
-        return values[:, recorder.column]
-    if n_given == 1 and n_outputs == 2 and recorder.task == "classification":
-        # One set of values for two classes is the second's, and the first's are its opposite.
-        return values[:, 0] if recorder.column == 1 else -values[:, 0]
-    if n_given == 1 and recorder.model.column is not None:
-        return values[:, 0]
-    raise ValueError(
-        f"explainer has values for {n_given} output(s), but model returns {n_outputs}: "
-        "give both the same model, or say with label which output the values are for"
-    )
+    n_given, outputs, column = values.shape[1], recorder.own_outputs, recorder.column
+    is_known = totals is not None and bool(np.isfinite(totals).all())
+    gaps = _gaps(totals, outputs) if is_known else np.zeros((n_given, len(outputs)))
+    slack = _SLACK_OF_VALUES * np.abs(values).sum(axis=0)[:, None]
+    is_reached = gaps <= slack + _SLACK_OF_OUTPUT * np.abs(outputs)
+    is_binary = len(outputs) == 2 and recorder.task == "classification"
+    if n_given == len(outputs):
+        weights, adds_up = values[:, column], is_reached[column, column]
+    elif n_given == 1 and is_binary and (not is_known or np.isclose(outputs.sum(), 1)):
+        # A lone set is usually the second class's, and the other class's values are its opposite.
+        own = 0 if is_reached[0, 0] and gaps[0, 0] < gaps[0, 1] else 1
+        weights, adds_up = values[:, 0] * (1 if own == column else -1), is_reached[0, own]
+    elif n_given == 1 and recorder.model.column is not None:
+        weights, adds_up = values[:, 0], is_reached[0, column]
+    elif n_given == 2 and len(outputs) == 1:
+        # The model is one class's probability, and the values are for both classes.
+        own = 0 if is_reached[0, 0] and gaps[0, 0] < gaps[1, 0] else 1
+        weights, adds_up = values[:, own], is_reached[own, 0]
+    else:
+        raise ValueError(
+            f"explainer has values for {n_given} output(s), but model returns {len(outputs)}: "
+            "give both the same model, or say with label which output the values are for"
+        )
+    return weights, () if adds_up else (_OTHER_MODEL,)
+
+
+def _gaps(totals: Any, outputs: np.ndarray) -> np.ndarray:
+    """Return how far each total, down, is from each output, across, under its nearest link."""
+    with np.errstate(over="ignore", invalid="ignore"):
+        odds = special.expit(totals)
+        linked = [totals, odds, np.exp(totals)]
+        if len(totals) > 1:
+            linked += [special.softmax(totals), odds / odds.sum()]
+        return np.fmin.reduce(np.abs(np.array(linked)[..., None] - outputs), axis=0)
 
 
 def read_weights(
-    given: Any, schema: TableSchema, n_rows: int, name: str, names: list[Any] | None = None
+    given: Any, schema: TableSchema, n_rows: int, name: str, order: Sequence[Hashable] = ()
 ) -> np.ndarray:
     """Return `n_rows` rows of finite weights, in the order of the schema's columns.
 
-    Columns are matched by `names` or a frame's own, or else by position. An array may have a third
-    axis for the model's outputs.
+    A frame's columns are matched by name. An array's are in the `order` given, or else in the
+    table's, and it may have a third axis for the model's outputs.
     """
+    names: list[Any] = []
     if Form.of(given).has_names:
         given = as_frame(given, name)
         names = list(given.columns)
@@ -187,10 +263,13 @@ def read_weights(
     except (TypeError, ValueError) as error:
         raise TypeError(f"{name} must be numbers, one for each column ({error})") from None
     width = values.shape[1]
-    if not names or names == list(range(width)):
-        names = schema.given_names if width == len(schema.given_names) else schema.names
-    else:
+    # Names say nothing about the columns of an array.
+    is_matched = schema.form.has_names or not any(isinstance(column, str) for column in names)
+    if is_matched and names not in ([], list(range(width))):
         _check_names(names, schema, name)
+    else:
+        layouts = list(order), schema.given_names
+        names = next((layout for layout in layouts if len(layout) == width > 0), schema.names)
     if values.shape[:2] != (n_rows, len(names)) or values.ndim > 3:
         raise ValueError(
             f"{name} must have the shape ({n_rows}, {len(names)}), with a row for each instance "
@@ -204,6 +283,27 @@ def read_weights(
             f"{schema.names[column]!r}: give 0 to a column that has no weight"
         )
     return values
+
+
+def _in_order_of(given: pd.DataFrame, labels: pd.Index) -> pd.DataFrame:
+    """Match the rows of a frame of attributions to the instances that have these index `labels`."""
+    own, positions = given.index, pd.RangeIndex(len(given))
+    if len(own) != len(labels) or own.equals(labels):
+        return given
+    if own.is_unique and set(own) == set(labels):
+        if own.equals(positions):
+            raise ValueError(
+                "the rows of attributions are numbered 0, 1, 2, ..., and instances has those "
+                "labels in another order: give attributions.loc[instances.index] to match them by "
+                "label, or attributions.set_axis(instances.index) to match them by position"
+            )
+        return given.loc[labels]
+    if not (own.equals(positions) or labels.equals(positions)):
+        raise ValueError(
+            "attributions has other index labels than instances: give "
+            "attributions.set_axis(instances.index) if its rows are theirs, in order"
+        )
+    return given
 
 
 def _check_names(names: list[Hashable], schema: TableSchema, name: str) -> None:

@@ -23,6 +23,7 @@ from fast_mmd._domains.base import too_large_to_square
 Family: TypeAlias = Literal["default lime", "lime", "local", "shap", "function", "attributions"]
 
 NO_SAMPLES = "the explainer sends the model no rows of its own"
+NOT_FINITE = "the model returned NaN or infinity for some of its samples"
 NO_SURROGATE = "the explainer has no surrogate"
 CONCENTRATED_WEIGHTS = (
     "nearly all of the weight falls on one sample or a few, so the surrogate is fitted to almost "
@@ -65,7 +66,7 @@ class Recorder:
     def __call__(self, batch: Batch) -> np.ndarray:
         outputs, embedding = self.model.evaluate(batch, self.n_embedded - self._n_seen)
         if not np.isfinite(outputs).all():
-            raise UnexplainableError("the model returned NaN or infinity for some of its samples")
+            raise UnexplainableError(NOT_FINITE)
         if embedding is not None:
             if too_large_to_square(embedding):
                 raise UnexplainableError("it or its samples lie too far from real data to measure")
@@ -82,6 +83,11 @@ class Recorder:
         return self._outputs[0].shape[1]
 
     @property
+    def own_outputs(self) -> np.ndarray:
+        """All of the model's outputs for the instance."""
+        return self._outputs[0][0]
+
+    @property
     def task(self) -> str:
         """Whether the model does "classification" or "regression"."""
         return self.model.task(self.n_outputs)
@@ -89,7 +95,7 @@ class Recorder:
     @property
     def column(self) -> int:
         """The column of the model's output that is explained."""
-        return self.model.column_for(self._outputs[0][0])
+        return self.model.column_for(self.own_outputs)
 
     @property
     def label(self) -> Any:

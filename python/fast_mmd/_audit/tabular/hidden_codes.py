@@ -12,6 +12,7 @@ import numpy as np
 from fast_mmd._audit.neighborhood import Reference
 from fast_mmd._audit.tabular import TableDiagnostics
 from fast_mmd._domains import Model
+from fast_mmd._domains.model import MODEL_FAILED
 from fast_mmd._wording import column, column_option, series
 
 _PROBED_ROWS = 50
@@ -64,7 +65,10 @@ class _Probe:
                 return []
         except Exception as error:  # The user's model may raise anything.
             if not self._fails([]) and (failing := [j for j in whole if self._fails([j])]):
-                error.add_note(f"The model fails on fractions. {self.cure(failing)}")
+                # This names the very columns, so it replaces the guess that the error has gained.
+                notes = getattr(error, "__notes__", [])
+                error.__notes__ = [note for note in notes if not note.startswith(MODEL_FAILED)]
+                error.add_note(f"{MODEL_FAILED} fractions. {self.cure(failing)}")
             raise
         return [j for j in whole if self._jumps([j])]
 

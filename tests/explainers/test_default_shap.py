@@ -1,0 +1,115 @@
+"""The KernelSHAP and TreeSHAP that the command builds."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from lightgbm import LGBMRegressor
+from sklearn.compose import make_column_transformer
+from sklearn.decomposition import PCA
+from sklearn.ensemble import HistGradientBoostingRegressor, RandomForestRegressor
+from sklearn.linear_model import Ridge
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder, StandardScaler
+from xgboost import XGBRegressor
+
+from fast_mmd._audit.comparison import read_comparison
+from fast_mmd._audit.inputs import Request, read_table
+from fast_mmd._audit.pipeline import run_audit
+
+shap = pytest.importorskip("shap")
+
+rng = np.random.default_rng(0)
+TABLE = pd.DataFrame(
+    {
+        "noise": rng.normal(size=150),
+        "plan": pd.Categorical(rng.choice(["basic", "full", "trial"], 150)),
+        "age": rng.uniform(18, 80, 150),
+        "debt": rng.normal(size=150),
+    }
+)
+TARGET = 3 * (TABLE["plan"] == "full") + TABLE["age"] / 40
+NUMBERS = TABLE.drop(columns="plan")
+
+
+def request(model, rows=TABLE, **options):
+    options |= {"n_permutations": 19, "random_state": 0}
+    return Request(model, rows, rows[:2], default_shap=("KernelSHAP", "TreeSHAP"), **options)
+
+
+def weights(report, name):
+    own = [it for it in report._record.instances if it.explainer == name]
+    return pd.DataFrame([{n.split(" = ")[0]: w for n, w in it.terms} for it in own])
+
+
+def forest():
+    return RandomForestRegressor(3, max_depth=4, random_state=0)
+
+
+@pytest.fixture(scope="module")
+def pipeline():
+    encoder = make_column_transformer((OneHotEncoder(), ["plan"]), remainder=StandardScaler())
+    return make_pipeline(encoder, forest()).fit(TABLE, TARGET)
+
+
+def test_each_recipe_gives_the_values_that_were_audited(pipeline):
+    defaults = read_table(request(pipeline), 0).explainers
+    report = run_audit(request(pipeline), read_table)
+    names = {"shap": shap, "pandas": pd, "model": pipeline, "data": TABLE}
+
+    kernel = eval(defaults["KernelSHAP"].recipe, names)
+    expected = kernel.shap_values(TABLE[:2], silent=True)
+    np.testing.assert_allclose(weights(report, "KernelSHAP")[TABLE.columns], expected, atol=1e-9)
+
+    values = eval(defaults["TreeSHAP"].recipe, names)(pipeline[:-1].transform(TABLE[:2])).values
+    found = weights(report, "TreeSHAP")
+    np.testing.assert_allclose(found["plan"], values[:, :3].sum(axis=1))
+    np.testing.assert_allclose(found[NUMBERS.columns], values[:, 3:])
+    assert not report._record.notes
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        XGBRegressor(n_estimators=9, enable_categorical=True, n_jobs=1),
+        LGBMRegressor(n_estimators=9, min_data_per_group=5, n_jobs=1, verbose=-1),
+    ],
+    ids=["xgboost", "lightgbm"],
+)
+def test_boosters_that_split_on_categories_get_both_kinds(model):
+    report = run_audit(request(model.fit(TABLE, TARGET)), read_table)
+    expected = shap.TreeExplainer(model)(TABLE[:2]).values
+    np.testing.assert_allclose(weights(report, "TreeSHAP")[TABLE.columns], expected)
+    assert set(weights(report, "KernelSHAP").abs().idxmax(axis=1)) == {"plan"}
+    assert not report._record.notes
+
+
+@pytest.mark.parametrize(
+    ("model", "rows"),
+    [
+        (Ridge(), NUMBERS),
+        (make_pipeline(PCA(), forest()), NUMBERS),
+        (HistGradientBoostingRegressor(max_iter=2, categorical_features=["plan"]), TABLE),
+    ],
+    ids=["no trees", "mixed columns", "categories that shap misreads"],
+)
+def test_tree_shap_is_left_out_where_it_would_be_wrong(model, rows):
+    inputs = read_table(request(model.fit(rows, TARGET), rows), 0)
+    assert list(inputs.explainers) == ["KernelSHAP"]
+
+
+def test_an_ignored_column_stays_the_instances(pipeline):
+    report = run_audit(request(pipeline, ignore=["plan"]), read_table)
+    for name, size in ("KernelSHAP", 20), ("TreeSHAP", 100):
+        found = weights(report, name)
+        assert set(found) == set(NUMBERS)
+        for i in 0, 1:
+            background = shap.sample(TABLE, size).assign(plan=TABLE["plan"][i])
+            change = pipeline.predict(TABLE[i : i + 1]) - pipeline.predict(background).mean()
+            assert found.loc[i].sum() == pytest.approx(change[0], abs=1e-5)
+
+
+def test_a_comparison_builds_both_on_its_building_half(pipeline):
+    inputs = read_comparison(request(pipeline), 0)
+    for name in "KernelSHAP", "TreeSHAP":
+        assert inputs.recipes[name].startswith("shap.")
+        assert inputs.explainers[name].background["noise"].isin(inputs.building["noise"]).all()
