@@ -8,7 +8,8 @@ use fast_mmd::stages::{
     Digit, Distances, FixedPoint, Gaussian, Kernel, Region, Splits, median_of_tiles, sweep,
 };
 use fast_mmd::{
-    Bandwidth, Estimator, InstructionSet, Permutations, Pooled, Sample, Threads, Workers, mmd_test,
+    Bandwidth, Estimator, InstructionSet, Method, Permutations, Pooled, Sample, Threads, Workers,
+    mmd_test,
 };
 use rand::prelude::*;
 use rand_distr::StandardNormal;
@@ -33,7 +34,7 @@ fn stages(criterion: &mut Criterion) {
     for set in InstructionSet::available() {
         let workers = &Workers::new(Threads::Exactly(1)).using(set);
         let distances = Distances::new(&halves(&values, 10), 1.0, workers).unwrap();
-        let median = || median_of_tiles(&distances, workers).unwrap().unwrap();
+        let median = || median_of_tiles(&distances, 0, workers).unwrap().0;
         let kernel = Gaussian::new(&distances, median().sqrt());
         let splits = Splits::new(1000, 1000, PERMUTATIONS.count, PERMUTATIONS.seed).unwrap();
         let batch = splits.batch(0..1000, workers).unwrap();
@@ -69,8 +70,15 @@ fn whole_tests(criterion: &mut Criterion) {
             let workers = Workers::new(Threads::Exactly(1)).using(set);
             group.bench_function(BenchmarkId::new(&case, set.name), |bencher| {
                 bencher.iter(|| {
-                    mmd_test(pooled, Bandwidth::MEDIAN, Estimator::Unbiased, PERMUTATIONS, &workers)
-                        .unwrap()
+                    mmd_test(
+                        pooled,
+                        Bandwidth::MEDIAN,
+                        Estimator::Unbiased,
+                        Method::Full,
+                        PERMUTATIONS,
+                        &workers,
+                    )
+                    .unwrap()
                 });
             });
         }

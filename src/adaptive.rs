@@ -2,9 +2,8 @@
 
 use crate::block_sums::Estimator;
 use crate::error::Result;
-use crate::geometry::Bandwidth;
 use crate::parallel::Workers;
-use crate::permutation::{Permutations, Test, mean_and_deviation, share_at_least};
+use crate::permutation::{Method, Null, Permutations, Test, mean_and_deviation, share_at_least};
 use crate::samples::Pooled;
 
 /// A null whose standard deviation is within this many tolerances is only rounding noise.
@@ -20,28 +19,37 @@ pub struct AdaptiveResult {
 }
 
 /// Tests with the largest standardized MMD² over the median bandwidth times each of `factors`.
-///
-/// The observed split is standardized along with the others, so all stay exchangeable.
 pub fn adaptive_mmd_test(
     pooled: Pooled,
     factors: &[f64],
+    method: Method,
     permutations: Permutations,
     workers: &Workers,
 ) -> Result<AdaptiveResult> {
-    let test = Test::new(pooled.sizes(), Estimator::Unbiased, permutations, workers)?;
-    let (mut values, mut maxima) = (test.reserve()?, test.reserve()?);
-    maxima.fill(f64::NEG_INFINITY);
+    let test = Test::of_rows(&pooled, method, Estimator::Unbiased, permutations, workers)?;
+    let buffers = [test.reserve()?, test.reserve()?];
     let mut geometry = test.prepare(pooled, factors.len())?;
-    let length = Some(geometry.bandwidth(Bandwidth::MEDIAN)?);
-    let bandwidths = factors.iter().map(|&factor| geometry.bandwidth(Bandwidth { length, factor }));
-    let mut result =
-        AdaptiveResult { bandwidths: bandwidths.collect::<Result<_>>()?, ..Default::default() };
+    let bandwidths = geometry.bandwidths(None, factors)?;
+    combine(&bandwidths, buffers, |index, values| {
+        test.gaussian_null(&mut geometry, bandwidths[index], factors.len() - index, values)
+    })
+}
 
+/// Combines the nulls that `evaluate` gives for each bandwidth's index. Each of the `buffers` has
+/// one place for each split.
+///
+/// The observed split is standardized along with the others, so all stay exchangeable.
+pub fn combine(
+    bandwidths: &[f64],
+    [mut values, mut maxima]: [Vec<f64>; 2],
+    mut evaluate: impl FnMut(usize, Vec<f64>) -> Result<Null>,
+) -> Result<AdaptiveResult> {
+    maxima.fill(f64::NEG_INFINITY);
+    let mut result = AdaptiveResult { bandwidths: bandwidths.to_vec(), ..Default::default() };
     // The rounding of the standardized statistic under the bandwidth that gives the observed maximum.
     let mut tolerance = 0.0;
-    for (index, &bandwidth) in result.bandwidths.iter().enumerate() {
-        let mut null =
-            test.gaussian_null(&mut geometry, bandwidth, factors.len() - index, values)?;
+    for index in 0..bandwidths.len() {
+        let mut null = evaluate(index, values)?;
         result.pvalues.push(null.settle_ties());
         result.statistics.push(null.statistic);
         let (mean, deviation) = mean_and_deviation(&null.values);

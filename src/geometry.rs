@@ -3,7 +3,7 @@
 use crate::bandwidth::{CENSUS_TILE_COST, median_of_tiles, median_on_line};
 use crate::distance::{Distances, Line};
 use crate::error::{Result, refuse};
-use crate::kernel::{EXP_TILE_COST, Gaussian, Strips};
+use crate::kernel::{Band, EXP_TILE_COST, Gaussian, Strips};
 use crate::parallel::Workers;
 use crate::samples::{Pooled, Sample};
 use crate::simd::normalizer;
@@ -40,6 +40,16 @@ pub enum Passes {
     Several,
 }
 
+/// The kernel of one column, without most of its tiles.
+pub enum Shortcut<'a> {
+    Strips(Strips<'a>),
+    /// `instead_of_strips` tells which form is the next best, whose rule for ties it follows.
+    Band {
+        band: Band<'a>,
+        instead_of_strips: bool,
+    },
+}
+
 pub struct Geometry<'a> {
     pub pooled: Pooled<'a>,
     workers: &'a Workers<'a>,
@@ -71,23 +81,43 @@ impl<'a> Geometry<'a> {
         Ok(bandwidth)
     }
 
+    /// The σ for each of `factors`. They multiply `length`, or without it the median.
+    pub fn bandwidths(&mut self, length: Option<f64>, factors: &[f64]) -> Result<Vec<f64>> {
+        let length = Some(self.bandwidth(Bandwidth { length, factor: 1.0 })?);
+        factors.iter().map(|&factor| self.bandwidth(Bandwidth { length, factor })).collect()
+    }
+
     fn median(&mut self) -> Result<Option<f64>> {
-        let workers = self.workers;
         if let Some(line) = &self.line {
-            return median_on_line(line, workers);
+            return median_on_line(line, self.workers);
         }
         if self.pooled.is_constant() {
             return Ok(None);
         }
-        let distances = self.scaled_by(1.0)?;
-        let (median, scale) = (median_of_tiles(distances, workers)?, distances.scale);
-        let length = median.unwrap_or(0.0).sqrt();
-        if is_safe(length) {
-            return Ok(Some(length / scale));
+        // Squares overflow or vanish beyond 1e±154, so other units may be needed. The distances
+        // that vanish in those still count towards the median's rank.
+        let (n_rows, mut n_nonzero) = (self.pooled.n_rows() as u64, 0);
+        let (mut length, mut scale) = self.scaled_median(1.0, &mut n_nonzero)?;
+        let has_zeros = n_nonzero < n_rows * (n_rows - 1) / 2;
+        if length < 1.0 / SAFE_LENGTH || (has_zeros && self.pooled.has_tiny_values()) {
+            (length, scale) = self.scaled_median(2f64.powi(600), &mut n_nonzero)?;
+            if length > SAFE_LENGTH {
+                (length, scale) = self.scaled_median(1.0, &mut n_nonzero)?;
+            }
         }
-        // The squares overflowed or vanished, so try again in other units.
-        let distances = self.scaled_by(2f64.powi(if length > 1.0 { -600 } else { 600 }))?;
-        Ok(median_of_tiles(distances, workers)?.map(|median| median.sqrt() / distances.scale))
+        if length > SAFE_LENGTH {
+            (length, scale) = self.scaled_median(2f64.powi(-600), &mut n_nonzero)?;
+        }
+        Ok((length > 0.0).then_some(length / scale))
+    }
+
+    /// The median distance at about this scale, and the scale used. It updates `n_nonzero`.
+    fn scaled_median(&mut self, scale: f64, n_nonzero: &mut u64) -> Result<(f64, f64)> {
+        let workers = self.workers;
+        let distances = self.scaled_by(scale)?;
+        let (median, count) = median_of_tiles(distances, *n_nonzero, workers)?;
+        *n_nonzero = count;
+        Ok((median.sqrt(), distances.scale))
     }
 
     /// The distances between the rows times `scale`, or times as much as their size allows.
@@ -120,11 +150,20 @@ impl<'a> Geometry<'a> {
         Ok(Gaussian::new(distances, bandwidth))
     }
 
-    /// The kernel as features, if there is one column and that is less work than tiles.
-    pub fn strips(&self, bandwidth: f64) -> Result<Option<Strips<'_>>> {
-        let strips = self.line.as_ref().map(|line| Strips::new(line, bandwidth)).transpose()?;
-        let n_tiles = tile::n_tiles(self.pooled.n_rows());
-        Ok(strips.filter(|strips| strips.n_visits() + 2.0 * (strips.strips.len() as f64) < n_tiles))
+    /// A form of the kernel that is less work than all of its tiles, if the rows have one column.
+    pub fn shortcut(&self, bandwidth: f64) -> Result<Option<Shortcut<'_>>> {
+        let Some(line) = &self.line else { return Ok(None) };
+        // Work is counted in look-ups of a table, of which a tile in floating point takes two.
+        let strips = Strips::new(line, bandwidth)?;
+        let strips_work = strips.n_visits() + 2.0 * strips.strips.len() as f64;
+        let tiles_work = tile::n_tiles(self.pooled.n_rows());
+        let band = Band::new(line, bandwidth, self.workers.level())?;
+        let instead_of_strips = strips_work < tiles_work;
+        Ok(if 2.5 * band.n_tiles() < strips_work.min(tiles_work) {
+            Some(Shortcut::Band { band, instead_of_strips })
+        } else {
+            instead_of_strips.then_some(Shortcut::Strips(strips))
+        })
     }
 
     /// Announces a median and `n_sweeps` sweeps of the kernel that add `visit_cost` to each tile.

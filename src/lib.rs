@@ -1,5 +1,6 @@
 //! The engine of `fast_mmd`: the Gaussian-kernel maximum mean discrepancy (MMD) and its
-//! permutation test, streamed over tiles so that no N × N matrix is needed.
+//! permutation test, streamed over tiles so that no N × N matrix is needed, or in linear time
+//! through landmarks.
 //!
 //! The Python package is the supported interface. The items exported here serve its
 //! bindings, the tests and the benchmarks. Each module uses only those listed before it.
@@ -19,6 +20,8 @@ mod random;
 
 mod splits;
 
+mod bins;
+
 mod tile;
 
 mod distance;
@@ -37,6 +40,8 @@ mod permutation;
 
 mod adaptive;
 
+mod landmarks;
+
 #[cfg(feature = "python")]
 mod python;
 
@@ -44,8 +49,9 @@ pub use adaptive::{AdaptiveResult, adaptive_mmd_test};
 pub use block_sums::Estimator;
 pub use error::{Error, Result};
 pub use geometry::{Bandwidth, median_bandwidth};
+pub use landmarks::{Block, LandmarkTest, Plan, Values, sampled_rows};
 pub use parallel::{Threads, Workers};
-pub use permutation::{Permutations, TestResult, mmd_test, mmd_test_precomputed};
+pub use permutation::{Method, Permutations, TestResult, mmd_test, mmd_test_precomputed};
 pub use samples::{Pooled, Sample};
 pub use simd::InstructionSet;
 pub use statistic::{mmd2, witness};

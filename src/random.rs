@@ -12,7 +12,19 @@ fn mix(mut z: u64) -> u64 {
     z ^ (z >> 31)
 }
 
+/// The draws that are not splits. Splits number their streams from 1 up, and these from the top.
+#[derive(Clone, Copy)]
+pub enum Stream {
+    DealX,
+    DealY,
+    Landmarks,
+}
+
 impl Random {
+    pub fn of(seed: u64, stream: Stream) -> Self {
+        Self::new(seed, u64::MAX - stream as u64)
+    }
+
     /// One of a seed's streams. Each can be had without running the others.
     #[inline(always)]
     pub fn new(seed: u64, stream: u64) -> Self {
@@ -29,5 +41,41 @@ impl Random {
     #[inline(always)]
     pub fn below(&mut self, bound: usize) -> usize {
         ((u128::from(self.bits()) * bound as u128) >> 64) as usize
+    }
+}
+
+/// A random permutation of `0..len` that gives any one number's place without the others.
+///
+/// It is a Feistel network. A number is a point in a square, and each round shifts one coordinate
+/// by a random function of the other. A point that lands beyond `len` is sent through again.
+pub struct Shuffle {
+    len: usize,
+    side: usize,
+    /// For each value of a coordinate, the shift that it causes in each round.
+    shifts: Vec<[u32; Self::ROUNDS]>,
+}
+
+impl Shuffle {
+    const ROUNDS: usize = 8;
+
+    pub fn new(len: usize, random: &mut Random) -> Self {
+        let side = len.saturating_sub(1).isqrt() + 1;
+        let draw = |_| std::array::from_fn(|_| random.below(side) as u32);
+        Self { len, side, shifts: (0..side).map(draw).collect() }
+    }
+
+    #[inline]
+    pub fn place(&self, mut number: usize) -> usize {
+        loop {
+            let (mut a, mut b) = (number / self.side, number % self.side);
+            for round in 0..Self::ROUNDS {
+                let shifted = a + self.shifts[b][round] as usize;
+                (a, b) = (b, shifted.min(shifted.wrapping_sub(self.side)));
+            }
+            number = a * self.side + b;
+            if number < self.len {
+                return number;
+            }
+        }
     }
 }

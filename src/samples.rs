@@ -1,6 +1,6 @@
 //! Checked views of the caller's rows.
 
-use crate::error::{Result, refuse};
+use crate::error::{Error, Result, refuse};
 
 /// A matrix of finite numbers with one observation per row.
 #[derive(Clone, Copy, Debug)]
@@ -64,7 +64,10 @@ impl<'a> Sample<'a> {
         }
         let largest = largest_magnitude(values);
         if !largest.is_finite() {
-            let at = values.iter().take_while(|value| value.is_finite()).count();
+            let mut entries = values.iter().copied().enumerate();
+            let Some((at, value)) = entries.find(|(_, value)| !value.is_finite()) else {
+                return Err(changed_meanwhile());
+            };
             let (row, column) = match structure {
                 None => (at / n_columns, at % n_columns),
                 Some(csr) => (
@@ -72,8 +75,7 @@ impl<'a> Sample<'a> {
                     csr.columns[at] as usize,
                 ),
             };
-            let what = if values[at].is_nan() { "NaN" } else { "infinity" };
-            refuse!("{name} has {what} at row {row}, column {column}; drop or impute such values");
+            return Err(not_finite(name, value, row, column));
         }
         Ok(Self { name, n_rows, n_columns, values, structure, largest })
     }
@@ -86,7 +88,23 @@ impl<'a> Sample<'a> {
         self.values
     }
 
-    fn row(&self, index: usize) -> Row<'a> {
+    pub(crate) fn n_columns(&self) -> usize {
+        self.n_columns
+    }
+
+    pub(crate) fn is_sparse(&self) -> bool {
+        self.structure.is_some()
+    }
+
+    /// The first `n_rows` rows, or all if there are fewer.
+    pub(crate) fn head(self, n_rows: usize) -> Self {
+        let n_rows = n_rows.min(self.n_rows);
+        let end =
+            self.structure.map_or(n_rows * self.n_columns, |csr| csr.row_starts[n_rows] as usize);
+        Self { n_rows, values: &self.values[..end], ..self }
+    }
+
+    pub(crate) fn row(&self, index: usize) -> Row<'a> {
         let Some(csr) = self.structure else {
             let values = &self.values[index * self.n_columns..][..self.n_columns];
             return Row { values, columns: &[] };
@@ -94,6 +112,20 @@ impl<'a> Sample<'a> {
         let stored = csr.row_starts[index] as usize..csr.row_starts[index + 1] as usize;
         Row { values: &self.values[stored.clone()], columns: &csr.columns[stored] }
     }
+}
+
+pub fn not_finite(name: &str, value: f64, row: usize, column: usize) -> Error {
+    let what = if value.is_nan() { "NaN" } else { "infinity" };
+    Error::Invalid(format!(
+        "{name} has {what} at row {row}, column {column}; drop or impute such values"
+    ))
+}
+
+/// The error for values that are no longer the ones that were checked.
+pub fn changed_meanwhile() -> Error {
+    Error::Invalid(
+        "x or y was changed during the call; pass copies that no thread writes to".into(),
+    )
 }
 
 /// The largest absolute value, which is not finite if any value is not.
@@ -126,6 +158,8 @@ pub struct Pooled<'a> {
     x: Sample<'a>,
     y: Option<Sample<'a>>,
     at: Option<Sample<'a>>,
+    /// If the rows are rearranged, the original number of each.
+    order: Option<&'a [usize]>,
 }
 
 impl<'a> Pooled<'a> {
@@ -133,18 +167,22 @@ impl<'a> Pooled<'a> {
         check_two_rows(&x)?;
         check_two_rows(&y)?;
         check_same_kind(&x, &y)?;
-        Ok(Self { x, y: Some(y), at: None })
+        Ok(Self { x, y: Some(y), at: None, order: None })
     }
 
     /// One sample, which is enough for a median.
     pub(crate) fn alone(x: Sample<'a>) -> Result<Self> {
         check_two_rows(&x)?;
-        Ok(Self { x, y: None, at: None })
+        Ok(Self { x, y: None, at: None, order: None })
     }
 
     pub(crate) fn followed_by(self, at: Sample<'a>) -> Result<Self> {
         check_same_kind(&self.x, &at)?;
         Ok(Self { at: Some(at), ..self })
+    }
+
+    pub(crate) fn rearranged(self, order: &'a [usize]) -> Self {
+        Self { order: Some(order), ..self }
     }
 
     fn parts(&self) -> impl Iterator<Item = &Sample<'a>> {
@@ -169,11 +207,26 @@ impl<'a> Pooled<'a> {
     }
 
     pub(crate) fn is_sparse(&self) -> bool {
-        self.x.structure.is_some()
+        self.x.is_sparse()
     }
 
     pub(crate) fn rows(&self) -> impl Iterator<Item = Row<'a>> {
-        self.parts().flat_map(|part| (0..part.n_rows).map(|index| part.row(index)))
+        (0..self.n_rows()).map(|index| self.row(self.order.map_or(index, |order| order[index])))
+    }
+
+    fn row(&self, index: usize) -> Row<'a> {
+        let [m, n] = self.sizes();
+        match (&self.y, &self.at) {
+            (_, Some(at)) if index >= m + n => at.row(index - m - n),
+            (Some(y), _) if index >= m => y.row(index - m),
+            _ => self.x.row(index),
+        }
+    }
+
+    /// Whether two rows could differ by so little that the square of their distance vanishes.
+    pub(crate) fn has_tiny_values(&self) -> bool {
+        let is_tiny = |value: &f64| *value != 0.0 && value.abs() < 1e-140;
+        self.parts().any(|part| part.values.iter().any(is_tiny))
     }
 
     pub(crate) fn is_constant(&self) -> bool {

@@ -75,6 +75,33 @@ pub fn exp<S: Simd>(simd: S, x: f64x8<S>) -> f64x8<S> {
     x.simd_ge(MIN_EXPONENT).select(f64x8::from_bits(bits), f64x8::splat(simd, 0.0))
 }
 
+/// An array that starts on a cache line.
+#[derive(Clone, Copy, Default)]
+#[repr(align(64))]
+pub struct Aligned<T>(pub T);
+
+/// The heart of a matrix product: the inner products of a few `rows` with a vector's worth of
+/// others, which `strip` holds column by column. The sums stay in registers throughout.
+#[inline(always)]
+pub fn products<S: Simd, V: SimdFloat<S>, const ROWS: usize>(
+    simd: S,
+    mut rows: [&[V::Element]; ROWS],
+    strip: &[Aligned<V::Array>],
+) -> [V; ROWS] {
+    // With equal lengths the loop needs no bounds checks.
+    for row in &mut rows {
+        *row = &row[..strip.len()];
+    }
+    let mut sums = [V::splat(simd, V::Element::default()); ROWS];
+    for column in 0..strip.len() {
+        let others = V::load_array_ref(simd, &strip[column].0);
+        for index in 0..ROWS {
+            sums[index] = others.mul_add(V::splat(simd, rows[index][column]), sums[index]);
+        }
+    }
+    sums
+}
+
 /// A running sum of a float or a vector that carries its rounding error along (Kahan's).
 #[derive(Clone, Copy, Default)]
 pub struct Compensated<T> {

@@ -56,6 +56,11 @@ impl Splits {
         matches!(self.source, Source::Enumerated { .. })
     }
 
+    /// The sample that the observed split marks: 0 for x and 1 for y.
+    pub(crate) fn marked_sample(&self) -> usize {
+        usize::from(self.observed.start > 0)
+    }
+
     /// The sizes of the marked and of the unmarked sample.
     pub(crate) fn sizes(&self) -> (usize, usize) {
         (self.observed.len(), self.n_rows - self.observed.len())

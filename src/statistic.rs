@@ -1,9 +1,9 @@
 //! The MMD² and the witness function of the observed samples.
 
-use crate::block_sums::Estimator;
 use crate::block_sums::weighted::{ColumnSums, Means, Weights};
+use crate::block_sums::{Estimator, banded};
 use crate::error::Result;
-use crate::geometry::{Bandwidth, Geometry, Passes};
+use crate::geometry::{Bandwidth, Geometry, Passes, Shortcut};
 use crate::memory;
 use crate::parallel::Workers;
 use crate::samples::{Pooled, Sample};
@@ -25,9 +25,13 @@ pub fn mmd2(
         return Ok(0.0);
     }
     if !weights.are_lopsided()
-        && let Some(strips) = geometry.strips(bandwidth)?
+        && let Some(shortcut) = geometry.shortcut(bandwidth)?
     {
-        return Ok(Means::of_strips(&strips, &weights, estimator, workers)?.mmd2());
+        let means = match shortcut {
+            Shortcut::Strips(strips) => Means::of_strips(&strips, &weights, estimator, workers)?,
+            Shortcut::Band { band, .. } => banded::means(&band, &weights, estimator, workers)?,
+        };
+        return Ok(means.mmd2());
     }
     let kernel = geometry.gaussian(bandwidth)?;
     let sums = ColumnSums::of(&kernel, &weights, Region::ALL, workers)?;

@@ -6,6 +6,7 @@
 
 use crate::error::Result;
 use crate::parallel::Workers;
+use crate::simd::Aligned;
 
 pub const SIZE: usize = crate::splits::WORD_BITS;
 
@@ -59,7 +60,20 @@ pub struct Panel {
 
 impl Panel {
     pub fn places(self) -> impl Iterator<Item = Place> {
-        (0..self.n_tiles).map(move |block| Place { block, panel: self.index, width: self.width })
+        self.places_from(0)
+    }
+
+    pub fn places_from(self, first: usize) -> impl Iterator<Item = Place> {
+        (first..self.n_tiles).map(move |block| Place {
+            block,
+            panel: self.index,
+            width: self.width,
+        })
+    }
+
+    /// A panel of a matrix of `n_rows`, down to the diagonal.
+    pub fn whole(index: usize, n_rows: usize) -> Self {
+        Self { index, width: SIZE.min(n_rows - index * SIZE), n_tiles: index + 1 }
     }
 }
 
@@ -71,6 +85,7 @@ pub struct Scratch {
     pub products: Vec<f64>,
     pub row: Vec<f64>,
     pub lanes: Vec<Lanes>,
+    pub strips: Vec<Aligned<[f64; 8]>>,
 }
 
 /// One value for each row of a block.
@@ -110,6 +125,13 @@ impl Region {
     }
 }
 
+/// Shows each tile to `visit` on this thread, panel by panel.
+pub fn visit_in_order(matrix: &dyn Tiled, visit: Visit) -> Result<()> {
+    let (n_rows, mut scratch) = (matrix.n_rows(), Box::<Scratch>::default());
+    (0..n_rows.div_ceil(SIZE))
+        .try_for_each(|index| matrix.visit_panel(Panel::whole(index, n_rows), &mut scratch, visit))
+}
+
 /// Shows each tile of the region to `visit`, which costs `visit_cost` a time, and returns each
 /// thread's state. One thread sees all of a panel's tiles, in order.
 pub fn sweep<State: Send>(
@@ -123,9 +145,8 @@ pub fn sweep<State: Send>(
     let n_rows = matrix.n_rows();
     // The longest panels go first, so that the threads finish together.
     let panels = (region.columns_from / SIZE..n_rows.div_ceil(SIZE)).rev().map(|index| Panel {
-        index,
-        width: SIZE.min(n_rows - index * SIZE),
         n_tiles: region.tiles_in_panel(index),
+        ..Panel::whole(index, n_rows)
     });
     let tile_cost = matrix.tile_cost() + visit_cost;
     let cost = tile_cost * panels.clone().map(|panel| panel.n_tiles as f64).sum::<f64>();

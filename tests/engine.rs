@@ -4,8 +4,8 @@ use std::collections::HashMap;
 
 use fast_mmd::stages::Splits;
 use fast_mmd::{
-    Bandwidth, Estimator, InstructionSet, Permutations, Pooled, Sample, TestResult, Threads,
-    Workers, median_bandwidth, mmd_test, mmd2, witness,
+    Bandwidth, Estimator, InstructionSet, Method, Permutations, Pooled, Sample, TestResult,
+    Threads, Workers, median_bandwidth, mmd_test, mmd2, witness,
 };
 use rand::prelude::*;
 use rand_distr::{Cauchy, StandardNormal};
@@ -142,7 +142,15 @@ fn check_whole_test(seed: u64, shape: [usize; 3]) {
         Bandwidth { length: None, factor: *[0.03, 1.0, 1.0, 300.0].choose(random).unwrap() };
     let permutations = Permutations { count: random.random_range(1..40), seed };
     let run = |[x, y]: [Sample; 2], workers: &Workers| {
-        mmd_test(Pooled::new(x, y).unwrap(), bandwidth, estimator, permutations, workers).unwrap()
+        mmd_test(
+            Pooled::new(x, y).unwrap(),
+            bandwidth,
+            estimator,
+            Method::Full,
+            permutations,
+            workers,
+        )
+        .unwrap()
     };
 
     let first = run(case.storages()[0], &one_thread());
@@ -184,7 +192,9 @@ fn sparse_rows_with_common_and_rare_columns_give_the_dense_answers() {
         let run = |[x, y]: [Sample; 2], workers: &Workers| {
             let (rule, permutations) = (Bandwidth::MEDIAN, Permutations { count: 15, seed: 0 });
             let pooled = Pooled::new(x, y).unwrap();
-            let test = mmd_test(pooled, rule, Estimator::Unbiased, permutations, workers).unwrap();
+            let test =
+                mmd_test(pooled, rule, Estimator::Unbiased, Method::Full, permutations, workers)
+                    .unwrap();
             (test, witness(pooled, y, rule, workers).unwrap())
         };
         let (dense, dense_witness) = run(case.storages()[0], &one_thread());
@@ -257,6 +267,7 @@ fn the_thread_count_changes_no_bit() {
                     Pooled::new(x, y).unwrap(),
                     Bandwidth::MEDIAN,
                     Estimator::Unbiased,
+                    Method::Full,
                     permutations,
                     &workers,
                 )

@@ -48,3 +48,9 @@ def exact_null(kernel, n_x, estimator="unbiased"):
     positions = np.arange(len(kernel))
     splits = itertools.combinations(positions, n_x)
     return np.array([mmd2_of_split(kernel, np.isin(positions, s), estimator) for s in splits])
+
+
+def projected_kernel(pooled, landmarks, bandwidth):
+    """The kernel after its features are projected on those of the landmarks (Nyström)."""
+    across = gaussian(pooled, landmarks, bandwidth)
+    return across @ np.linalg.pinv(gaussian(landmarks, landmarks, bandwidth), 1e-12) @ across.T

@@ -1,28 +1,40 @@
-from collections.abc import Callable, Sequence
-from typing import TypeAlias
+from collections.abc import Callable
+from typing import Self, TypeAlias, final
 
 import numpy as np
 from numpy.typing import NDArray
 
+from fast_mmd._two_sample.settings import Settings
+
 __all__ = [
     "VERSION",
+    "LandmarkTest",
     "adaptive_mmd_test",
     "instruction_set",
+    "landmark_sums",
     "median_bandwidth",
     "mmd2",
     "mmd_test",
     "mmd_test_precomputed",
+    "sampled_rows",
+    "thread_count",
     "witness",
 ]
 
 _Floats: TypeAlias = NDArray[np.float64]
-_Rows: TypeAlias = _Floats | tuple[NDArray[np.int64], NDArray[np.int64], _Floats, int]
+_Csr: TypeAlias = tuple[NDArray[np.int64], NDArray[np.int64], _Floats, int]
+_Rows: TypeAlias = _Floats | _Csr
 _Bandwidth: TypeAlias = tuple[float | None, float]
 _TestFields: TypeAlias = tuple[float, float, _Floats, float | None, bool]
+_AdaptiveFields: TypeAlias = tuple[float, float, _Floats, _Floats, _Floats]
+_Plan: TypeAlias = tuple[list[int], int, int, list[float], list[int]]
+_Sums: TypeAlias = NDArray[np.uint64]
+_OnProgress: TypeAlias = Callable[[float], object]
 
 VERSION: str
 
 def instruction_set() -> str: ...
+def thread_count(n_threads: int | None) -> int: ...
 def median_bandwidth(x: _Rows, y: _Rows | None, n_threads: int | None) -> float: ...
 def mmd2(
     samples: tuple[_Rows, _Rows],
@@ -35,25 +47,30 @@ def witness(
     samples: tuple[_Rows, _Rows], at: _Rows, bandwidth: _Bandwidth, n_threads: int | None
 ) -> _Floats: ...
 def mmd_test(
-    samples: tuple[_Rows, _Rows],
-    bandwidth: _Bandwidth,
-    biased: bool,
-    permutations: tuple[int, int],
-    n_threads: int | None,
-    on_progress: Callable[[float], object],
+    samples: tuple[_Rows, _Rows], settings: Settings, on_progress: _OnProgress
 ) -> _TestFields: ...
 def mmd_test_precomputed(
-    kernel: _Rows,
-    n_x: int,
-    biased: bool,
-    permutations: tuple[int, int],
-    n_threads: int | None,
-    on_progress: Callable[[float], object],
+    kernel: _Rows, n_x: int, settings: Settings, on_progress: _OnProgress
 ) -> _TestFields: ...
 def adaptive_mmd_test(
-    samples: tuple[_Rows, _Rows],
-    factors: Sequence[float],
-    permutations: tuple[int, int],
+    samples: tuple[_Rows, _Rows], settings: Settings, on_progress: _OnProgress
+) -> _AdaptiveFields: ...
+def sampled_rows(n_rows: int, n_landmarks: int, seed: int) -> NDArray[np.int64]: ...
+def landmark_sums(
+    plan: _Plan,
+    sampled: _Rows,
+    rows: _Rows | NDArray[np.float32],
+    place: tuple[int, int],
     n_threads: int | None,
-    on_progress: Callable[[float], object],
-) -> tuple[float, float, _Floats, _Floats, _Floats]: ...
+    on_progress: _OnProgress,
+) -> _Sums: ...
+
+@final
+class LandmarkTest:
+    def __new__(
+        cls, sampled: _Rows, sizes: tuple[int, int], n_landmarks: int, settings: Settings
+    ) -> Self: ...
+    def plan(self) -> _Plan: ...
+    def captured_shares(self, sums: tuple[_Sums, _Sums]) -> list[float]: ...
+    def single(self, sums: tuple[_Sums, _Sums], on_progress: _OnProgress) -> _TestFields: ...
+    def adaptive(self, sums: tuple[_Sums, _Sums], on_progress: _OnProgress) -> _AdaptiveFields: ...

@@ -14,7 +14,7 @@ pub fn median_on_line(line: &Line, workers: &Workers) -> Result<Option<f64>> {
     let runs = values.chunk_by(|a, b| a == b);
     let zeros: u64 = runs.map(|run| n_pairs(run.len())).sum();
     let mut partners = memory::filled(0..0, values.len(), "the median")?;
-    let middle = selection::middle_values(Bracket::ALL, |bracket| {
+    let middle = selection::middle_values(Bracket::ALL, 0, |bracket| {
         workers.tick(20.0 * values.len() as f64)?;
         take_census(values, zeros, bracket, &mut partners)
     })?;

@@ -5,6 +5,7 @@
 //! which the next bracket is chosen. Ties on an end are only counted, so they take no memory.
 
 use crate::error::Result;
+use crate::samples::changed_meanwhile;
 
 /// A bracket's half-width in standard deviations of a sample quantile. It misses 1 time in 2,000,
 /// which costs another pass.
@@ -60,16 +61,20 @@ pub struct Census {
 pub const MIN_SAMPLE: usize = 64;
 
 /// The two middle values, which are the same if their number is odd. `None` if there are none.
+///
+/// If the census finds fewer than `n_known` values, the others vanished in rounding and count as 0.
 pub fn middle_values(
     first_guess: Bracket,
+    n_known: u64,
     mut take_census: impl FnMut(Bracket) -> Result<Census>,
 ) -> Result<Option<(f64, f64)>> {
     let mut census = take_census(first_guess)?;
-    let total = census.total;
+    let (n_found, total) = (census.total, census.total.max(n_known));
     if total == 0 {
         return Ok(None);
     }
     let mut select = |rank: u64| {
+        let Some(rank) = rank.checked_sub(total - n_found) else { return Ok(0.0) };
         // The answer is always within `bounds`, which every pass shrinks.
         let mut bounds = Bracket::ALL;
         loop {
@@ -78,6 +83,9 @@ pub fn middle_values(
                 Err(next) => {
                     census.kept = Vec::new();
                     census = take_census(next)?;
+                    if census.total != n_found {
+                        return Err(changed_meanwhile());
+                    }
                 }
             }
         }
@@ -150,7 +158,7 @@ mod tests {
             sorted.sort_by(f64::total_cmp);
             let (a, b) = (draw(), draw());
             let guess = Bracket { low: a.min(b), high: a.max(b) };
-            let found = middle_values(guess, |bracket| Ok(grudging_census(&sorted, bracket)));
+            let found = middle_values(guess, 0, |bracket| Ok(grudging_census(&sorted, bracket)));
             assert_eq!(found, Ok(Some((sorted[(len - 1) / 2], sorted[len / 2]))));
         }
     }

@@ -19,8 +19,14 @@ const MAX_KEPT: f64 = 12e6;
 const FEW_PAIRS: f64 = 1500.0;
 const PURPOSE: &str = "the median";
 
-/// The median of the non-zero squared distances. `None` if there are none.
-pub fn median_of_tiles(distances: &Distances, workers: &Workers) -> Result<Option<f64>> {
+/// The median of the non-zero squared distances, or 0 if there are none, and their number.
+///
+/// `n_known` of them are known not to be zero, although they may vanish at this scale.
+pub fn median_of_tiles(
+    distances: &Distances,
+    n_known: u64,
+    workers: &Workers,
+) -> Result<(f64, u64)> {
     let n_pairs = n_pairs(distances) as f64;
     let (guess, capacity) = if n_pairs <= FEW_PAIRS {
         (Bracket::ALL, n_pairs)
@@ -36,9 +42,12 @@ pub fn median_of_tiles(distances: &Distances, workers: &Workers) -> Result<Optio
         let capacity = (7.0 * n_pairs / size.sqrt()).min(MAX_KEPT);
         (guess_bracket(distances, size as usize, workers)?, capacity)
     };
-    let census = |bracket| take_census(distances, bracket, capacity as usize, workers);
-    let middle = selection::middle_values(guess, census)?;
-    Ok(middle.map(|(lower, upper)| lower.midpoint(upper)))
+    let mut count = n_known;
+    let middle = selection::middle_values(guess, n_known, |bracket| {
+        take_census(distances, bracket, capacity as usize, workers)
+            .inspect(|census| count = count.max(census.total))
+    })?;
+    Ok((middle.map_or(0.0, |(lower, upper)| lower.midpoint(upper)), count))
 }
 
 /// The smallest and the largest squared distance.

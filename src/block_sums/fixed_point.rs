@@ -22,7 +22,7 @@ use crate::splits::Batch;
 use crate::tile::{self, Place, Region, SIZE, Tile};
 
 /// A 32-bit lane adds up to 64 entries before it is widened.
-const MAX_LEVEL: u64 = (1 << 26) - 1;
+pub const MAX_LEVEL: u64 = (1 << 26) - 1;
 const PURPOSE: &str = "the row sums";
 
 /// The cost of one tile for a batch of `n_splits`.

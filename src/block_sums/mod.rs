@@ -1,10 +1,14 @@
 //! Sums of the kernel matrix over its blocks: within x, within y and between them.
 //!
 //! [`weighted`] gives them for the observed samples. [`fixed_point`] and [`features`] give them
-//! for a batch of splits at once, through the subset-sum [`tables`].
+//! for a batch of splits at once, through the subset-sum [`tables`]. So does [`quadratic`], for
+//! the small matrices of [`cells`] and [`banded`].
 
+pub mod banded;
+pub mod cells;
 pub mod features;
 pub mod fixed_point;
+pub mod quadratic;
 mod tables;
 pub mod weighted;
 

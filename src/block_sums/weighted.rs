@@ -50,8 +50,21 @@ impl Weights {
         rows.map(|row| (row, self.rows[row]))
     }
 
+    /// For the rows in this order, padded to whole blocks, each one's weight in x and in y.
+    pub fn by_sample(&self, order: &[usize]) -> Result<Vec<[f64; 2]>> {
+        let mut sorted = memory::filled([0.0; 2], order.len().next_multiple_of(SIZE), PURPOSE)?;
+        for (sorted, &row) in sorted.iter_mut().zip(order) {
+            sorted[usize::from(row >= self.n_x)] = self.rows[row];
+        }
+        Ok(sorted)
+    }
+
+    pub fn sum_of_squares(&self, sample: usize) -> f64 {
+        self.totals[sample].squares
+    }
+
     /// Divides the sums within each sample and the sum between them by their weights.
-    fn means(&self, within: [f64; 2], between: f64, estimator: Estimator) -> Means {
+    pub fn means(&self, within: [f64; 2], between: f64, estimator: Estimator) -> Means {
         let mean = |sample: usize| match estimator {
             Estimator::Unbiased => within[sample] / self.totals[sample].distinct_pairs,
             Estimator::Biased => within[sample] / self.totals[sample].weights.powi(2),
@@ -103,8 +116,8 @@ impl Totals {
 /// The kernel's means within x, within y and between them.
 #[derive(Clone, Copy)]
 pub struct Means {
-    within: [f64; 2],
-    between: f64,
+    pub within: [f64; 2],
+    pub between: f64,
 }
 
 impl Means {
@@ -123,11 +136,7 @@ impl Means {
         estimator: Estimator,
         workers: &Workers,
     ) -> Result<Self> {
-        let order = &strips.line.order;
-        let mut sorted = memory::filled([0.0; 2], order.len().next_multiple_of(SIZE), PURPOSE)?;
-        for (sorted, &row) in sorted.iter_mut().zip(order) {
-            sorted[usize::from(row >= weights.n_x)] = weights.rows[row];
-        }
+        let sorted = weights.by_sample(&strips.line.order)?;
         let mut sums = [Compensated::default(); 3];
         for strip in &strips.strips {
             let products = dispatch!(workers.level(), simd => strip_products(simd, strips, strip, &sorted, workers))?;

@@ -37,10 +37,6 @@ impl Lists {
         let indices = self.indices[span.clone()].iter().map(|&index| index as usize);
         indices.zip(self.values[span].iter().copied())
     }
-
-    pub fn values(&self, list: usize) -> &[f64] {
-        &self.values[self.span(list)]
-    }
 }
 
 /// Scaled rows, with the columns in use numbered afresh and none repeated within a row.
@@ -110,6 +106,12 @@ impl Compressed {
         self.rows.entries(self.first_rare[row]..self.rows.starts[row + 1])
     }
 
+    /// The row's values: all of them, or only those in rare columns.
+    pub fn values(&self, row: usize, with_common: bool) -> &[f64] {
+        let first = if with_common { self.rows.starts[row] } else { self.first_rare[row] };
+        &self.rows.values[first..self.rows.starts[row + 1]]
+    }
+
     /// The rows' mean number of values in common columns, and a pair's of products in rare ones.
     pub fn mean_work(&self) -> (f64, f64) {
         let (rare, n_rows) = (&self.rare_columns, self.rows.len() as f64);
@@ -150,11 +152,17 @@ fn merged_rows(pooled: &Pooled, scale: f64, workers: &Workers) -> Result<(Lists,
         workers.tick(5.0 * row.values.len() as f64)?;
     }
     if values.iter().any(|value| value.is_infinite()) {
-        refuse!("x or y has repeated sparse entries whose sum is too large; rescale the data");
+        return Err(repeats_too_large());
     }
     starts.push(values.len());
     counts.truncate(n_columns);
     Ok((Lists { starts, indices, values }, counts))
+}
+
+pub fn repeats_too_large() -> Error {
+    Error::Invalid(
+        "x or y has repeated sparse entries whose sum is too large; rescale the data".into(),
+    )
 }
 
 /// Numbers columns in the order of their first use.

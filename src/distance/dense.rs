@@ -11,6 +11,8 @@ use crate::parallel::Workers;
 use crate::samples::Pooled;
 use crate::tile::{Lanes, Panel, SIZE, Scratch, Tile, Tiled, Visit};
 
+pub const PURPOSE: &str = "a copy of the rows";
+
 /// Columns handled in one go: both blocks then fit the L1 cache, and long sums stay accurate.
 const COLUMN_CHUNK: usize = 64;
 /// Rows of a tile whose sums are in registers together.
@@ -28,9 +30,8 @@ pub struct DenseRows<'a> {
 impl<'a> DenseRows<'a> {
     pub fn new(pooled: &Pooled<'a>, scale: f64, workers: &Workers) -> Result<Self> {
         let (n_rows, n_columns) = (pooled.n_rows(), pooled.n_columns());
-        let purpose = "a copy of the rows";
-        let rows = memory::collect(pooled.rows().map(|row| row.values), n_rows, purpose)?;
-        let mut blocks = memory::with_capacity(n_rows.div_ceil(SIZE) * n_columns, purpose)?;
+        let rows = memory::collect(pooled.rows().map(|row| row.values), n_rows, PURPOSE)?;
+        let mut blocks = memory::with_capacity(n_rows.div_ceil(SIZE) * n_columns, PURPOSE)?;
         for rows in rows.chunks(SIZE) {
             for first in (0..n_columns).step_by(COLUMN_CHUNK) {
                 let start = blocks.len();
@@ -73,23 +74,32 @@ impl Tiled for DenseRows<'_> {
 
 impl Rows for DenseRows<'_> {
     fn pair(&self, a: usize, b: usize, _: &mut Scratch) -> Result<f64> {
-        let square = |(a, b): (&f64, &f64)| (a * self.scale - b * self.scale).powi(2);
-        let (a_chunks, a_rest) = self.rows[a].as_chunks::<4>();
-        let (b_chunks, b_rest) = self.rows[b].as_chunks::<4>();
-        let mut sums = [0.0; 4];
-        for (a, b) in a_chunks.iter().zip(b_chunks) {
-            sums.iter_mut().zip(a.iter().zip(b)).for_each(|(sum, pair)| *sum += square(pair));
-        }
-        Ok(sums.iter().sum::<f64>() + a_rest.iter().zip(b_rest).map(square).sum::<f64>())
+        Ok(squared_distance(self.rows[a], self.rows[b], self.scale))
     }
 
     fn pair_cost(&self) -> f64 {
-        10.0 + 0.3 * self.n_columns as f64
+        pair_cost(self.n_columns)
     }
 }
 
+pub fn squared_distance(a: &[f64], b: &[f64], scale: f64) -> f64 {
+    let square = |(a, b): (&f64, &f64)| (a * scale - b * scale).powi(2);
+    let ((a_chunks, a_rest), (b_chunks, b_rest)) = (a.as_chunks::<4>(), b.as_chunks::<4>());
+    let mut sums = [0.0; 4];
+    for (a, b) in a_chunks.iter().zip(b_chunks) {
+        sums.iter_mut().zip(a.iter().zip(b)).for_each(|(sum, pair)| *sum += square(pair));
+    }
+    sums.iter().sum::<f64>() + a_rest.iter().zip(b_rest).map(square).sum::<f64>()
+}
+
+/// The cost of [`squared_distance`].
+pub fn pair_cost(n_columns: usize) -> f64 {
+    10.0 + 0.3 * n_columns as f64
+}
+
+/// The squared distances between the rows of two blocks.
 #[inline(always)]
-fn fill_tile<S: Simd>(simd: S, rows: &[Lanes], columns: &[Lanes], tile: &mut Tile) {
+pub fn fill_tile<S: Simd>(simd: S, rows: &[Lanes], columns: &[Lanes], tile: &mut Tile) {
     *tile = Tile::default();
     for (rows, columns) in rows.chunks(COLUMN_CHUNK).zip(columns.chunks(COLUMN_CHUNK)) {
         // AVX-512 has 32 registers; the narrower x86 sets have 16.

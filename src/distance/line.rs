@@ -1,8 +1,9 @@
 //! One column of values in sorted order, where distances need no tiles.
 
+use super::compressed::repeats_too_large;
 use crate::error::Result;
 use crate::memory;
-use crate::samples::Pooled;
+use crate::samples::{Pooled, Row, changed_meanwhile};
 
 pub struct Line {
     /// Ascending, and multiplied by `scale`.
@@ -14,20 +15,25 @@ pub struct Line {
 }
 
 impl Line {
-    /// Sorts the rows, if they are dense and have one column.
+    /// Sorts the rows, if they have one column.
     pub fn new(pooled: &Pooled) -> Result<Option<Self>> {
-        if pooled.n_columns() != 1 || pooled.is_sparse() {
+        if pooled.n_columns() != 1 {
             return Ok(None);
         }
         let (n_rows, purpose) = (pooled.n_rows(), "the sorted values");
         let scale = pooled.max_scale().min(1.0);
-        // Adding 0 turns -0.0 into 0.0, so that no difference is -0.0.
-        let keys =
-            pooled.rows().map(|row| flip_negative((row.values[0] * scale + 0.0).to_bits() as i64));
+        // A sparse row's entries add up. Starting from 0 turns -0.0 into 0.0, so that no
+        // difference is -0.0.
+        let value = |row: Row| row.values.iter().fold(0.0, |sum, value| sum + value * scale);
+        let keys = pooled.rows().map(|row| flip_negative(value(row).to_bits() as i64));
         let mut rows = memory::collect(keys.zip(0..n_rows), n_rows, purpose)?;
         rows.sort_unstable_by_key(|&(key, _)| key);
         let values = rows.iter().map(|&(key, _)| f64::from_bits(flip_negative(key) as u64));
         let values = memory::collect(values, n_rows, purpose)?;
+        // The searches in sorted values end only if all differences are numbers. NaN sorts to an end.
+        if !(values[n_rows - 1] - values[0]).is_finite() {
+            return Err(if pooled.is_sparse() { repeats_too_large() } else { changed_meanwhile() });
+        }
         let order = memory::collect(rows.iter().map(|&(_, row)| row), n_rows, purpose)?;
         Ok(Some(Self { values, order, scale }))
     }

@@ -4,6 +4,7 @@ mod compressed;
 mod dense;
 mod line;
 mod sparse;
+mod wide;
 
 pub use line::Line;
 
@@ -14,6 +15,7 @@ use fearless_simd::Level;
 use crate::error::Result;
 use crate::memory;
 use crate::parallel::Workers;
+use crate::random::Random;
 use crate::samples::Pooled;
 use crate::tile::{Panel, SIZE, Scratch, Tile, Tiled, Visit};
 
@@ -22,6 +24,26 @@ const CACHE_BYTES: usize = 128 << 20;
 /// Tiles that cost less than this are no slower to compute again than to store and load.
 const WORTH_KEEPING: f64 = 1200.0;
 const CACHED_TILE_COST: f64 = 200.0;
+
+/// ‖a‖² + ‖b‖² − 2a·b has lost too many digits if it is below this share of ‖a‖² + ‖b‖².
+const CANCELLATION: f64 = 0.01;
+
+/// Estimates the share of pairs for which inner products cancel. `measure` gives two rows'
+/// squared distance and the sum of their squared norms.
+fn share_of_close_pairs(
+    n_rows: usize,
+    mut measure: impl FnMut(usize, usize) -> Result<(f64, f64)>,
+) -> Result<f64> {
+    // The estimate only chooses the faster of two ways, so any fixed seed will do.
+    let (mut random, n_pairs) = (Random::new(0, 0), (n_rows / 2).min(128));
+    let mut n_close = 0;
+    for _ in 0..n_pairs {
+        let a = random.below(n_rows);
+        let (distance, norms) = measure(a, (a + 1 + random.below(n_rows - 1)) % n_rows)?;
+        n_close += u32::from(distance <= CANCELLATION * norms);
+    }
+    Ok(f64::from(n_close) / n_pairs as f64)
+}
 
 /// A layout of the rows from which distances can be computed.
 trait Rows: Tiled {
@@ -47,6 +69,8 @@ impl<'a> Distances<'a> {
     pub fn new(pooled: &Pooled<'a>, scale: f64, workers: &Workers) -> Result<Self> {
         let rows: Box<dyn Rows> = if pooled.is_sparse() {
             Box::new(sparse::SparseRows::new(pooled, scale, workers)?)
+        } else if let Some(rows) = wide::WideRows::new(pooled, scale, workers)? {
+            Box::new(rows)
         } else {
             Box::new(dense::DenseRows::new(pooled, scale, workers)?)
         };

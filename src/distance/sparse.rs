@@ -4,29 +4,35 @@
 //! stored value of another row meets all 32 in one vector operation. The *rare* ones list their
 //! rows, so that only the products that exist are made. Close pairs, for which the formula
 //! cancels, are computed again from their differences.
+//!
+//! Many close pairs mean that the rows agree in common columns, such as a year. Those columns are
+//! then held as dense blocks and subtracted directly, and only the rare ones go through the formula.
 
 use std::ops::Range;
 
 use fearless_simd::{Level, dispatch, f64x8, prelude::*};
 
-use super::Rows;
 use super::compressed::{Compressed, PURPOSE};
+use super::dense::fill_tile;
+use super::{CANCELLATION, Rows, share_of_close_pairs};
 use crate::error::Result;
 use crate::memory;
 use crate::parallel::Workers;
 use crate::samples::Pooled;
 use crate::simd::accurate_sum;
-use crate::tile::{Lanes, Panel, SIZE, Scratch, Tiled, Visit};
+use crate::tile::{Lanes, Panel, SIZE, Scratch, Tile, Tiled, Visit};
 
-/// A distance below this share of ‖a‖² + ‖b‖² has lost too many digits.
-const CANCELLATION: f64 = 0.01;
+/// With a larger share of close pairs, the common columns are subtracted directly.
+const MOST_CLOSE_PAIRS: f64 = 0.02;
 /// The rows whose rare products with a panel are found in one go. An odd number of tiles keeps
 /// the lanes from aliasing in the cache.
 const BAND: usize = 33 * SIZE;
 
 pub struct SparseRows {
     matrix: Compressed,
-    /// Padded with zeros to whole blocks.
+    /// If the common columns are subtracted directly: for each block and column, the rows' values.
+    dense_blocks: Option<Vec<Lanes>>,
+    /// Over the columns that go through the formula. Padded with zeros to whole blocks.
     squared_norms: Vec<f64>,
     tile_cost: f64,
     level: Level,
@@ -35,15 +41,31 @@ pub struct SparseRows {
 impl SparseRows {
     pub fn new(pooled: &Pooled, scale: f64, workers: &Workers) -> Result<Self> {
         let matrix = Compressed::new(pooled, scale, workers)?;
-        let n_rows = matrix.rows.len();
-        let mut squared_norms = memory::filled(0.0, n_rows.next_multiple_of(SIZE), PURPOSE)?;
-        for (row, squared_norm) in squared_norms[..n_rows].iter_mut().enumerate() {
-            let chunks = matrix.rows.values(row).chunks(8);
-            *squared_norm = accurate_sum(chunks.map(|chunk| chunk.iter().map(|v| v * v).sum()));
-        }
         let (common_values, rare_products) = matrix.mean_work();
-        let tile_cost = 1200.0 + 35.0 * common_values + 1000.0 * rare_products;
-        Ok(Self { matrix, squared_norms, tile_cost, level: workers.level() })
+        let mut rows = Self {
+            squared_norms: squared_norms(&matrix, true)?,
+            matrix,
+            dense_blocks: None,
+            tile_cost: 1200.0 + 35.0 * common_values + 1000.0 * rare_products,
+            level: workers.level(),
+        };
+        let (n_common, mut scratch) = (rows.matrix.n_common, Box::<Scratch>::default());
+        let measure = |a: usize, b: usize| {
+            Ok((rows.pair(a, b, &mut scratch)?, rows.squared_norms[a] + rows.squared_norms[b]))
+        };
+        if n_common > 0 && share_of_close_pairs(rows.n_rows(), measure)? > MOST_CLOSE_PAIRS {
+            let n_blocks = rows.n_rows().div_ceil(SIZE);
+            let mut blocks = memory::filled(Lanes::default(), n_blocks * n_common, PURPOSE)?;
+            for row in 0..rows.n_rows() {
+                for (column, value) in rows.matrix.common(row) {
+                    blocks[row / SIZE * n_common + column].0[row % SIZE] = value;
+                }
+            }
+            rows.dense_blocks = Some(blocks);
+            rows.squared_norms = squared_norms(&rows.matrix, false)?;
+            rows.tile_cost += 20.0 * n_common as f64 - 35.0 * common_values;
+        }
+        Ok(rows)
     }
 
     /// Spreads the common columns of the panel's `rows`, and starts a cursor for each rare value.
@@ -97,30 +119,53 @@ impl SparseRows {
     }
 
     /// Turns one row's rare products into distances, and returns a mask of the unreliable ones.
+    /// `direct` holds the share of the distances that comes from `dense_blocks`.
     #[inline(always)]
-    fn finish_row<S: Simd>(&self, simd: S, row: usize, panel: Panel, scratch: &mut Scratch) -> u64 {
+    fn finish_row<S: Simd>(
+        &self,
+        simd: S,
+        row: usize,
+        panel: Panel,
+        direct: &Tile,
+        scratch: &mut Scratch,
+    ) -> u64 {
         let cells = scratch.tile.0[row % SIZE].as_chunks_mut().0;
         let mut products = [f64x8::splat(simd, 0.0); SIZE / 8];
         for (product, cells) in products.iter_mut().zip(&*cells) {
             *product = f64x8::load_array_ref(simd, cells);
         }
         let lanes = scratch.lanes.as_slice();
-        for (column, value) in self.matrix.common(row) {
-            for (product, other) in products.iter_mut().zip(lanes[column].0.as_chunks().0) {
-                *product = f64x8::load_array_ref(simd, other).mul_add(value, *product);
+        if self.dense_blocks.is_none() {
+            for (column, value) in self.matrix.common(row) {
+                for (product, other) in products.iter_mut().zip(lanes[column].0.as_chunks().0) {
+                    *product = f64x8::load_array_ref(simd, other).mul_add(value, *product);
+                }
             }
         }
+        let direct = direct.0[row % SIZE].as_chunks().0;
         let norms = self.squared_norms[panel.index * SIZE..].as_chunks().0;
         let mut reliable = 0;
         for (index, product) in products.into_iter().enumerate() {
             let norms = f64x8::load_array_ref(simd, &norms[index]) + self.squared_norms[row];
-            let distance = product.mul_add(-2.0, norms);
+            let distance =
+                product.mul_add(-2.0, norms) + f64x8::load_array_ref(simd, &direct[index]);
             distance.store_array(&mut cells[index]);
-            // The comparison also fails for norms that overflowed.
-            reliable |= distance.simd_gt(norms * CANCELLATION).to_bitmask() << (8 * index);
+            // The comparison also fails for norms that overflowed. Without norms nothing cancels.
+            let is_reliable = distance.simd_gt(norms * CANCELLATION) | norms.simd_eq(0.0);
+            reliable |= is_reliable.to_bitmask() << (8 * index);
         }
         !reliable & ((1 << panel.width) - 1)
     }
+}
+
+fn squared_norms(matrix: &Compressed, with_common: bool) -> Result<Vec<f64>> {
+    let n_rows = matrix.rows.len();
+    let mut norms = memory::filled(0.0, n_rows.next_multiple_of(SIZE), PURPOSE)?;
+    for (row, norm) in norms[..n_rows].iter_mut().enumerate() {
+        let chunks = matrix.values(row, with_common).chunks(8);
+        *norm = accurate_sum(chunks.map(|chunk| chunk.iter().map(|v| v * v).sum()));
+    }
+    Ok(norms)
 }
 
 impl Tiled for SparseRows {
@@ -135,6 +180,7 @@ impl Tiled for SparseRows {
     fn visit_panel(&self, panel: Panel, scratch: &mut Scratch, visit: Visit) -> Result<()> {
         let first = panel.index * SIZE;
         self.prepare(first..first + panel.width, scratch)?;
+        let mut direct = Tile::default();
         for place in panel.places() {
             let top = place.block * SIZE;
             if top.is_multiple_of(BAND) {
@@ -142,9 +188,12 @@ impl Tiled for SparseRows {
                 self.multiply_rare(first..first + panel.width, band, scratch);
             }
             self.take_rare(place.block, scratch);
+            if let Some(blocks) = &self.dense_blocks {
+                let rows = &blocks[place.block * self.matrix.n_common..][..self.matrix.n_common];
+                dispatch!(self.level, simd => fill_tile(simd, rows, &scratch.lanes, &mut direct));
+            }
             for row in top..self.n_rows().min(top + SIZE) {
-                let mut close =
-                    dispatch!(self.level, simd => self.finish_row(simd, row, panel, scratch));
+                let mut close = dispatch!(self.level, simd => self.finish_row(simd, row, panel, &direct, scratch));
                 while close != 0 {
                     let lane = close.trailing_zeros() as usize;
                     close &= close - 1;

@@ -1,9 +1,11 @@
-//! Kernel matrices: as tiles, or for one column as features.
+//! Kernel matrices: as tiles, or for one column as features or a band.
 
+mod band;
 mod gaussian;
 mod precomputed;
 mod strips;
 
+pub use band::Band;
 pub use gaussian::{EXP_TILE_COST, Gaussian};
 pub use precomputed::Precomputed;
 pub use strips::{FEATURES_COST, Features, Strip, Strips};

@@ -1,10 +1,11 @@
 //! The statistic of every split, computed in batches and to the accuracy that the test promises.
 
+use crate::block_sums::cells::CellSums;
 use crate::block_sums::fixed_point::{self, Digit, FixedPoint};
 use crate::block_sums::weighted::{ColumnSums, Means, Weights};
-use crate::block_sums::{Estimator, features};
+use crate::block_sums::{Estimator, banded, features, quadratic};
 use crate::error::Result;
-use crate::kernel::{Kernel, Strips};
+use crate::kernel::{Band, Kernel, Strips};
 use crate::memory;
 use crate::parallel::Workers;
 use crate::splits::{Batch, GROUP, Splits};
@@ -38,8 +39,9 @@ pub struct Null {
 
 /// What every evaluation of one test's splits shares.
 pub struct Evaluator<'a> {
+    /// The numbers of rows in x and in y.
+    pub sizes: [usize; 2],
     pub splits: Splits,
-    pub weights: Weights,
     pub estimator: Estimator,
     pub workers: &'a Workers<'a>,
 }
@@ -52,7 +54,8 @@ impl Evaluator<'_> {
     /// Fills `values`, which has one place for each split.
     pub fn over_strips(&self, strips: &Strips, mut values: Vec<f64>) -> Result<Null> {
         let Self { ref splits, estimator, workers, .. } = *self;
-        let means = Means::of_strips(strips, &self.weights, estimator, workers)?;
+        let weights = self.equal_weights()?;
+        let means = Means::of_strips(strips, &weights, estimator, workers)?;
         // Each thread takes batches of its own, and holds each twice: as drawn and as sorted.
         let cost = self.strips_cost(strips);
         let n_threads = workers.threads_for(cost);
@@ -60,10 +63,72 @@ impl Evaluator<'_> {
         self.in_batches(&mut values, &|index| index, batch_len, cost, &|_, batch, values| {
             features::evaluate(strips, batch, splits.sizes(), estimator, values, workers)
         })?;
-        // The diagonal is summed here and then taken out, so it counts among the terms.
-        let (m, n) = splits.sizes();
-        let tolerance = ROUNDING * (means.magnitude() + 2.0 / m as f64 + 2.0 / n as f64);
+        Ok(Null { statistic: means.mmd2(), values, tolerance: self.strips_tolerance(means) })
+    }
+
+    /// Strips sum the diagonal and then take it out, so it counts among the terms.
+    fn strips_tolerance(&self, means: Means) -> f64 {
+        let (m, n) = self.splits.sizes();
+        ROUNDING * (means.magnitude() + 2.0 / m as f64 + 2.0 / n as f64)
+    }
+
+    pub fn band_cost(&self, band: &Band) -> f64 {
+        band.n_tiles() * quadratic::tile_cost(self.splits.len())
+    }
+
+    /// Fills `values`. Ties are judged as in the form that the band replaces, so that the choice
+    /// between the forms changes no p-value.
+    pub fn over_band(
+        &self,
+        band: Band,
+        instead_of_strips: bool,
+        mut values: Vec<f64>,
+    ) -> Result<Null> {
+        let Self { ref splits, estimator, workers, .. } = *self;
+        let means = banded::means(&band, &self.equal_weights()?, estimator, workers)?;
+        let tolerance = if instead_of_strips {
+            self.strips_tolerance(means)
+        } else {
+            let step = band.largest.max(1e-290) / fixed_point::MAX_LEVEL as f64;
+            tile_tolerance(means.magnitude() + 4.0 * step, band.largest)
+        };
+        let (cost, order) = (self.band_cost(&band), &band.line.order);
+        let form = banded::form(band, splits.sizes(), estimator, workers)?;
+        let n_threads = workers.threads_for(cost);
+        let batch_len = self.batch_len(values.len(), n_threads, 2 * n_threads);
+        self.in_batches(&mut values, &|index| index, batch_len, cost, &|_, batch, values| {
+            form.evaluate(&batch.reordered(order, workers)?, values, workers)
+        })?;
         Ok(Null { statistic: means.mmd2(), values, tolerance })
+    }
+
+    /// The cost of [`Self::over_cells`].
+    pub fn cells_cost(&self) -> f64 {
+        let (m, n) = self.splits.sizes();
+        tile::n_tiles(m + n) * quadratic::tile_cost(self.splits.len())
+    }
+
+    /// Fills `values` for splits of bins. Without a `tolerance`, the sums are of an exact kernel.
+    pub fn over_cells(
+        &self,
+        sums: CellSums,
+        tolerance: Option<f64>,
+        mut values: Vec<f64>,
+    ) -> Result<Null> {
+        let (means, cost, workers) = (sums.means(), self.cells_cost(), self.workers);
+        let tolerance =
+            tolerance.unwrap_or(tile_tolerance(means.magnitude(), means.magnitude() / 4.0));
+        let form = sums.into_form(self.splits.marked_sample());
+        let n_threads = workers.threads_for(cost);
+        let batch_len = self.batch_len(values.len(), n_threads, n_threads);
+        self.in_batches(&mut values, &|index| index, batch_len, cost, &|_, batch, values| {
+            form.evaluate(batch, values, workers)
+        })?;
+        Ok(Null { statistic: means.mmd2(), values, tolerance })
+    }
+
+    fn equal_weights(&self) -> Result<Weights> {
+        Weights::new(self.sizes, [None, None])
     }
 
     /// Fills `values`, which has one place for each split.
@@ -71,17 +136,16 @@ impl Evaluator<'_> {
         let Self { ref splits, estimator, workers, .. } = *self;
         let (low, high) = kernel.range(workers)?;
         let fixed = FixedPoint::new(kernel, (low, high), splits.sizes(), estimator);
-        let observed =
-            ColumnSums::empty(kernel.n_rows(), &self.weights, Region::ALL, workers.level())?;
+        let weights = self.equal_weights()?;
+        let observed = ColumnSums::empty(kernel.n_rows(), &weights, Region::ALL, workers.level())?;
         self.sweep(kernel, &mut values, &|index| index, &|first, batch, values| {
             fixed.evaluate(Digit::First, batch, (first == 0).then_some(&observed), values, workers)
         })?;
         let means = observed.means(kernel, estimator);
 
-        // Negative entries hide from the means. And e^x has the relative error |x| ε.
+        // Negative entries cancel within the means, so their size is added.
         let terms = means.magnitude() + 8.0 * (-low).max(0.0) + 4.0 * fixed.step;
-        let exponent = high.max(-low).max(1e-300).ln().abs();
-        let tolerance = ROUNDING * terms * exponent.max(1.0);
+        let tolerance = tile_tolerance(terms, high.max(-low));
         let mut null = Null { statistic: means.mmd2(), values, tolerance };
 
         let doubtful = null.doubtful_splits(first_digit_error(fixed.step, splits.sizes()))?;
@@ -145,6 +209,12 @@ impl Evaluator<'_> {
         )?;
         Ok(())
     }
+}
+
+/// The rounding of a sum of `terms` whose entries are up to `largest`. The entries come from
+/// e^x, which has the relative error |x| ε.
+fn tile_tolerance(terms: f64, largest: f64) -> f64 {
+    ROUNDING * terms * largest.max(1e-300).ln().abs().max(1.0)
 }
 
 /// The cost of evaluating `n_splits` over all of the kernel's tiles.

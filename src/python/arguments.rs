@@ -1,10 +1,10 @@
 //! Arguments in the form that the Python layer prepares.
 
-use numpy::{PyReadonlyArray1, PyReadonlyArray2, PyUntypedArrayMethods};
+use numpy::{Element, PyReadonlyArray1, PyReadonlyArray2, PyUntypedArrayMethods};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 
-use crate::{Bandwidth, Estimator, Pooled, Sample};
+use crate::{Bandwidth, Estimator, Method, Permutations, Pooled, Sample};
 
 /// A C-ordered array, or a CSR matrix as `(indptr, indices, data, n_columns)`.
 #[derive(FromPyObject)]
@@ -21,11 +21,7 @@ pub enum Rows<'py> {
 impl Rows<'_> {
     pub fn view(&self, name: &'static str) -> PyResult<Sample<'_>> {
         Ok(match self {
-            // `as_slice` would accept Fortran order too.
-            Self::Dense(array) if !array.is_c_contiguous() => {
-                return Err(PyValueError::new_err(format!("{name} must be in C order")));
-            }
-            Self::Dense(array) => Sample::dense(name, array.as_slice()?, array.shape()[1])?,
+            Self::Dense(array) => Sample::dense(name, in_c_order(name, array)?, array.shape()[1])?,
             Self::Sparse(starts, columns, values, n_columns) => Sample::sparse(
                 name,
                 starts.as_slice()?,
@@ -34,6 +30,41 @@ impl Rows<'_> {
                 *n_columns,
             )?,
         })
+    }
+}
+
+pub fn in_c_order<'a, T: Element>(name: &str, array: &'a PyReadonlyArray2<T>) -> PyResult<&'a [T]> {
+    // `as_slice` would accept Fortran order too.
+    if !array.is_c_contiguous() {
+        return Err(PyValueError::new_err(format!("{name} must be in C order")));
+    }
+    Ok(array.as_slice()?)
+}
+
+/// The checked options of a test, read from the attributes of `_two_sample.settings.Settings`.
+#[derive(FromPyObject)]
+pub struct Settings {
+    /// `None` stands for the median distance.
+    pub length: Option<f64>,
+    pub factors: Vec<f64>,
+    biased: bool,
+    method: String,
+    pub n_permutations: usize,
+    pub seed: u64,
+    pub n_threads: Option<usize>,
+}
+
+impl Settings {
+    pub fn estimator(&self) -> Estimator {
+        estimator(self.biased)
+    }
+
+    pub fn method(&self) -> Method {
+        if self.method == "binned" { Method::Binned } else { Method::Full }
+    }
+
+    pub fn permutations(&self) -> Permutations {
+        Permutations { count: self.n_permutations, seed: self.seed }
     }
 }
 

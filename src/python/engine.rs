@@ -25,9 +25,7 @@ pub fn run<T: Send>(
     on_progress: Option<&Py<PyAny>>,
     work: impl FnOnce(&Workers) -> crate::Result<T> + Send,
 ) -> PyResult<T> {
-    // The environment is read while the GIL keeps Python threads from changing it.
-    let threads =
-        n_threads.map_or_else(|| Threads::Available { at_most: openmp_limit() }, Threads::Exactly);
+    let threads = threads(n_threads);
     let raised = OnceLock::new();
     let watch = |share: f64| {
         let outcome = Python::try_attach(|py| {
@@ -44,6 +42,11 @@ pub fn run<T: Send>(
         Some(error) => Err(error),
         None => Ok(result?),
     }
+}
+
+/// This reads the environment, so call it while the GIL keeps Python threads from changing that.
+pub fn threads(n_threads: Option<usize>) -> Threads {
+    n_threads.map_or_else(|| Threads::Available { at_most: openmp_limit() }, Threads::Exactly)
 }
 
 /// The outermost level of `OMP_NUM_THREADS`, through which joblib and Dask share out cores.

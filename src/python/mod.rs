@@ -2,23 +2,20 @@
 
 mod arguments;
 mod engine;
+mod landmarks;
+mod results;
 
 #[pyo3::pymodule]
 mod _core {
-    use numpy::{IntoPyArray, PyArray1, PyReadonlyArray1};
+    use numpy::{IntoPyArray, PyReadonlyArray1};
     use pyo3::prelude::*;
 
-    use super::arguments::{Rows, bandwidth_rule, estimator, pool};
-    use super::engine::run;
-    use crate::{Permutations, TestResult};
+    use super::arguments::{Rows, Settings, bandwidth_rule, estimator, pool};
+    use super::engine::{run, threads};
+    use super::results::{AdaptiveFields, TestFields, Vector, adaptive_fields, test_fields};
 
-    type Vector<'py> = Bound<'py, PyArray1<f64>>;
-    type TestFields<'py> = (f64, f64, Vector<'py>, Option<f64>, bool);
-
-    fn test_fields(py: Python<'_>, result: TestResult) -> TestFields<'_> {
-        let null_distribution = result.null_distribution.into_pyarray(py);
-        (result.statistic, result.pvalue, null_distribution, result.bandwidth, result.exact)
-    }
+    #[pymodule_export]
+    use super::landmarks::{LandmarkTest, landmark_sums, sampled_rows};
 
     #[pymodule_export]
     const VERSION: &str = env!("CARGO_PKG_VERSION");
@@ -27,6 +24,12 @@ mod _core {
     #[pyfunction]
     fn instruction_set() -> &'static str {
         crate::InstructionSet::fastest().name
+    }
+
+    /// How many threads long work gets.
+    #[pyfunction]
+    fn thread_count(n_threads: Option<usize>) -> usize {
+        crate::Workers::new(threads(n_threads)).threads_for(f64::MAX)
     }
 
     #[pyfunction]
@@ -77,22 +80,14 @@ mod _core {
     fn mmd_test<'py>(
         py: Python<'py>,
         samples: (Rows, Rows),
-        bandwidth: (Option<f64>, f64),
-        biased: bool,
-        permutations: (usize, u64),
-        n_threads: Option<usize>,
+        settings: Settings,
         on_progress: Py<PyAny>,
     ) -> PyResult<TestFields<'py>> {
-        let (pooled, (count, seed)) = (pool(&samples)?, permutations);
-        let result = run(py, n_threads, Some(&on_progress), |workers| {
-            let permutations = Permutations { count, seed };
-            crate::mmd_test(
-                pooled,
-                bandwidth_rule(bandwidth),
-                estimator(biased),
-                permutations,
-                workers,
-            )
+        let (pooled, rule) =
+            (pool(&samples)?, bandwidth_rule((settings.length, settings.factors[0])));
+        let (estimator, method) = (settings.estimator(), settings.method());
+        let result = run(py, settings.n_threads, Some(&on_progress), |workers| {
+            crate::mmd_test(pooled, rule, estimator, method, settings.permutations(), workers)
         })?;
         Ok(test_fields(py, result))
     }
@@ -102,20 +97,12 @@ mod _core {
         py: Python<'py>,
         kernel: Rows,
         n_x: usize,
-        biased: bool,
-        permutations: (usize, u64),
-        n_threads: Option<usize>,
+        settings: Settings,
         on_progress: Py<PyAny>,
     ) -> PyResult<TestFields<'py>> {
-        let (kernel, (count, seed)) = (kernel.view("kernel")?, permutations);
-        let result = run(py, n_threads, Some(&on_progress), |workers| {
-            crate::mmd_test_precomputed(
-                kernel,
-                n_x,
-                estimator(biased),
-                Permutations { count, seed },
-                workers,
-            )
+        let (kernel, estimator) = (kernel.view("kernel")?, settings.estimator());
+        let result = run(py, settings.n_threads, Some(&on_progress), |workers| {
+            crate::mmd_test_precomputed(kernel, n_x, estimator, settings.permutations(), workers)
         })?;
         Ok(test_fields(py, result))
     }
@@ -124,17 +111,19 @@ mod _core {
     fn adaptive_mmd_test<'py>(
         py: Python<'py>,
         samples: (Rows, Rows),
-        factors: Vec<f64>,
-        permutations: (usize, u64),
-        n_threads: Option<usize>,
+        settings: Settings,
         on_progress: Py<PyAny>,
-    ) -> PyResult<(f64, f64, Vector<'py>, Vector<'py>, Vector<'py>)> {
-        let (pooled, (count, seed)) = (pool(&samples)?, permutations);
-        let result = run(py, n_threads, Some(&on_progress), |workers| {
-            crate::adaptive_mmd_test(pooled, &factors, Permutations { count, seed }, workers)
+    ) -> PyResult<AdaptiveFields<'py>> {
+        let (pooled, method) = (pool(&samples)?, settings.method());
+        let result = run(py, settings.n_threads, Some(&on_progress), |workers| {
+            crate::adaptive_mmd_test(
+                pooled,
+                &settings.factors,
+                method,
+                settings.permutations(),
+                workers,
+            )
         })?;
-        let [bandwidths, statistics, pvalues] =
-            [result.bandwidths, result.statistics, result.pvalues].map(|v| v.into_pyarray(py));
-        Ok((result.statistic, result.pvalue, bandwidths, statistics, pvalues))
+        Ok(adaptive_fields(py, result))
     }
 }

@@ -47,6 +47,8 @@ def test_importing_loads_nothing_heavy():
         "mmd_test(*rng.normal(size=(2, 500_000, 3)), n_threads=1)",
         "mmd_test(*rng.normal(size=(2, 9000, 3)), n_permutations=10**7, n_threads=3)",
         "mmd_test(*rng.normal(size=(2, 400_000)), n_permutations=10**7, n_threads=2)",
+        "mmd_test(*rng.normal(size=(2, 500_000, 3)), method='binned', n_threads=2)",
+        "mmd_test(*[np.broadcast_to(rng.random(9), (10**10, 9))] * 2, method='landmarks')",
     ],
 )
 def test_ctrl_c_stops_the_work_and_leaves_the_engine_usable(hours_of_work):
@@ -137,3 +139,28 @@ def test_a_long_test_shows_its_bar_on_a_terminal_only(is_terminal, capsys, monke
     monkeypatch.setattr(sys.stderr, "isatty", lambda: is_terminal)
     mmd_test(X, Y, n_permutations=300_000, n_threads=1)
     assert ("MMD test:" in capsys.readouterr().err) == is_terminal
+
+
+@pytest.mark.parametrize(("shape", "method"), [((2, 3000), "full"), ((2, 600, 2), "landmarks")])
+def test_nan_from_another_thread_gives_a_result_or_an_error_but_no_hang(shape, method):
+    script = f"""
+        import threading
+        rows, is_done = rng.normal(size={shape}), threading.Event()
+        values, nans = rows.copy(), np.full_like(rows, np.nan)
+
+        def scribble():
+            while not is_done.is_set():
+                np.copyto(rows[:, 300:], nans[:, 300:])
+                for _ in range(20):
+                    np.copyto(rows, values)
+
+        threading.Thread(target=scribble, daemon=True).start()
+        for _ in range(300):
+            try:
+                assert 0 < mmd_test(*rows, method={method!r}, n_permutations=9).pvalue <= 1
+            except ValueError:
+                pass
+        is_done.set()
+        print("returned")
+    """
+    assert run(script) == "returned"

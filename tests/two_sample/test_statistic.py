@@ -1,3 +1,6 @@
+import itertools
+import math
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -141,3 +144,68 @@ def test_a_long_tied_column_matches_the_sum_over_its_levels():
     within = [(c @ kernel @ c - c.sum()) / (c.sum() * (c.sum() - 1)) for c in (a, b)]
     expected = sum(within) - 2 * (a @ kernel @ b) / (len(x) * len(y))
     assert mmd2(x, y, bandwidth=0.9) == pytest.approx(expected, abs=1e-14)
+
+
+@pytest.mark.parametrize("store", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize(
+    ("n_ordinary", "magnitude", "n_extreme"),
+    [
+        (3, 1e200, 1),
+        (4, 1e200, 3),
+        (3, 1e-200, 3),
+        (2, 1e-200, 9),
+        (40, 1e-170, 30),
+        (30, 1e160, 30),
+    ],
+)
+def test_distances_whose_squares_overflow_or_vanish_keep_their_rank(
+    n_ordinary, magnitude, n_extreme, store
+):
+    rows = np.random.default_rng(0).normal(size=(n_ordinary + n_extreme, 2))
+    rows[n_ordinary:] *= magnitude
+    distances = sorted(math.dist(a, b) for a, b in itertools.combinations(rows, 2))
+    middle = distances[(len(distances) - 1) // 2], distances[len(distances) // 2]
+    expected = math.hypot(*middle) / math.sqrt(2)
+    assert median_bandwidth(store(rows)) == pytest.approx(expected, rel=1e-13, abs=0)
+
+
+WIDE_ROWS = {
+    "far from the origin": lambda rows: rows + 1e6,
+    "with duplicates": lambda rows: rows[np.arange(len(rows)) % 200],
+    "with near duplicates": lambda rows: rows[np.arange(len(rows)) % 200] + 1e-7 * rows,
+    "in two clusters": lambda rows: rows + 1e3 * (np.arange(len(rows)) % 2)[:, None],
+    "with outliers": lambda rows: np.where(np.arange(len(rows))[:, None] % 50, rows, 1e9 + rows),
+    "of whole numbers": np.round,
+}
+
+
+@pytest.mark.parametrize("n_columns", [97, 1100])
+@pytest.mark.parametrize("change", WIDE_ROWS.values(), ids=WIDE_ROWS)
+def test_wide_rows_keep_their_accuracy(change, n_columns):
+    x, y = np.split(change(np.random.default_rng(0).normal(size=(271, n_columns))), [130])
+    median = textbook.median_bandwidth(x, y)
+    assert median_bandwidth(x, y) == pytest.approx(median, rel=1e-13)
+    for bandwidth in (median, 1e-6):
+        expected = textbook.mmd2(x, y, bandwidth)
+        assert mmd2(x, y, bandwidth=bandwidth) == pytest.approx(expected, abs=1e-13)
+
+
+@pytest.mark.parametrize("offset", [2000, 1e9])
+def test_sparse_rows_that_agree_in_a_large_column_keep_their_accuracy(offset):
+    rng = np.random.default_rng(0)
+    rows = rng.normal(size=(300, 80)) * (rng.random((300, 80)) < 0.03)
+    rows[:, 7] = offset + rng.integers(3, size=300)
+    x, y = sparse.csr_array(rows[:140]), sparse.csr_array(rows[140:])
+    assert median_bandwidth(x, y) == pytest.approx(textbook.median_bandwidth(rows), rel=1e-13)
+    assert mmd2(x, y) == pytest.approx(textbook.mmd2(rows[:140], rows[140:]), abs=1e-13)
+
+
+@pytest.mark.parametrize("estimator", ["unbiased", "biased"])
+@pytest.mark.parametrize("bandwidth", [1e-9, 1e-4, 0.01])
+def test_one_column_under_a_tiny_bandwidth_follows_the_definition(bandwidth, estimator):
+    rng = np.random.default_rng(0)
+    x, y = np.split(np.append(rng.normal(size=1400), rng.normal(size=70).round(1)), [1440])
+    weights = rng.random(1470)
+    options = {"x_weights": weights[:1440], "y_weights": weights[1440:], "estimator": estimator}
+    expected = textbook.mmd2(x, y, bandwidth, estimator, weights)
+    assert mmd2(x, y, bandwidth=bandwidth, **options) == pytest.approx(expected, abs=1e-14)

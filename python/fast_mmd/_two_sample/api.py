@@ -6,10 +6,19 @@ import sys
 from typing import TYPE_CHECKING, Any, Literal
 
 from fast_mmd import _core
-from fast_mmd._options import check_choice, check_count, check_positive, draw_seed
+from fast_mmd._options import check_count
 from fast_mmd._progress import ProgressBar
 from fast_mmd._two_sample.arrays import as_matrix, as_samples, as_vector
+from fast_mmd._two_sample.duration import warn_if_long
+from fast_mmd._two_sample.landmarks import LandmarkRun
 from fast_mmd._two_sample.results import AdaptiveTestResult, MMDTestResult
+from fast_mmd._two_sample.settings import (
+    bandwidth_rule,
+    check_factors,
+    check_threads,
+    is_biased,
+    make_settings,
+)
 
 if TYPE_CHECKING:
     import numpy as np
@@ -17,8 +26,7 @@ if TYPE_CHECKING:
 
     from fast_mmd._options import RandomState
     from fast_mmd._progress import Progress
-
-_DEFAULT_FACTORS = tuple(2.0**power for power in range(-6, 2))
+    from fast_mmd._two_sample.settings import Method, Settings
 
 
 def mmd2(
@@ -55,13 +63,13 @@ def mmd2(
     >>> round(mmd2([0, 1, 2], [1, 3, 5], bandwidth=1.0), 4)
     -0.1219
     """
-    rule = _bandwidth_rule(bandwidth, bandwidth_factor)
+    rule = bandwidth_rule(bandwidth, bandwidth_factor)
     weights = (
         None if x_weights is None else as_vector("x_weights", x_weights),
         None if y_weights is None else as_vector("y_weights", y_weights),
     )
     x, y = as_samples(x=x, y=y)
-    return _core.mmd2((x, y), weights, rule, _is_biased(estimator), _threads(n_threads))
+    return _core.mmd2((x, y), weights, rule, is_biased(estimator), check_threads(n_threads))
 
 
 def mmd_test(
@@ -71,6 +79,8 @@ def mmd_test(
     bandwidth: float | Literal["median"] = "median",
     bandwidth_factor: float = 1.0,
     estimator: Literal["unbiased", "biased"] = "unbiased",
+    method: Method = "full",
+    n_landmarks: int | None = None,
     n_permutations: int = 999,
     random_state: RandomState = None,
     n_threads: int | None = None,
@@ -86,18 +96,27 @@ def mmd_test(
     x, y : array-like, DataFrame or sparse matrix
         One observation per row, and at least two rows each. A 1-D array is one column, and
         further axes are flattened per row. Two frames are matched by column name. Columns are
-        not rescaled.
+        not rescaled. With `method="landmarks"`, arrays, memory maps and Dask arrays are read in
+        blocks, and never copied whole.
     bandwidth : float or "median", default "median"
         The kernel's σ. "median" is the `median_bandwidth` of the pooled rows.
     bandwidth_factor : float, default 1.0
         Multiplies the bandwidth.
     estimator : {"unbiased", "biased"}, default "unbiased"
         "unbiased" leaves out each row's kernel value with itself, and may be negative.
+    method : {"full", "binned", "landmarks"}, default "full"
+        All three give a valid p-value. "full" permutes the rows. "binned" has the same statistic
+        but permutes a few hundred random bins of rows [2]_, which is several times as fast.
+        "landmarks" also projects the kernel on a random sample of the rows [3]_, and takes the
+        median from a sample. Its time is linear in the rows, where the others' is quadratic.
+    n_landmarks : int, optional
+        For "landmarks". By default twice the columns, but from 256 to 2,048. More cost time and
+        lose less power. It is never more than the number of rows.
     n_permutations : int, default 999
         How many random splits to draw. If there are at most `n_permutations` + 1 splits in all,
         each is evaluated once instead.
     random_state : int, Generator or RandomState, optional
-        Seeds the splits. NumPy's global state is never used.
+        Seeds the splits, the bins and the landmarks. NumPy's global state is never used.
     n_threads : int, optional
         By default, the cores that this process may use. It never changes the result.
     progress : bool or "auto", default "auto"
@@ -114,10 +133,19 @@ def mmd_test(
     MemoryError
         If the memory for the work cannot be had.
 
+    Warns
+    -----
+    UserWarning
+        At the start, if the test will take over a minute and another method is faster. At the
+        end, if the landmarks capture little of the kernel's variance.
+
     References
     ----------
     .. [1] Gretton, Borgwardt, Rasch, Schölkopf and Smola (2012). A kernel two-sample test.
        Journal of Machine Learning Research 13, 723–773.
+    .. [2] Domingo-Enrich, Dwivedi and Mackey (2025). Cheap permutation testing. arXiv:2502.07672.
+    .. [3] Chatalic, Letizia, Schreuder and Rosasco (2025). A scalable Nyström-based kernel
+       two-sample test with permutations. arXiv:2502.13570.
 
     Examples
     --------
@@ -127,14 +155,28 @@ def mmd_test(
     >>> x, y = rng.normal(size=(200, 5)), rng.normal(0.5, size=(150, 5))
     >>> mmd_test(x, y, random_state=0).pvalue
     0.001
+    >>> x, y = rng.normal(size=(100_000, 5)), rng.normal(0.02, size=(100_000, 5))
+    >>> mmd_test(x, y, method="landmarks", random_state=0).pvalue
+    0.001
     """
-    rule = _bandwidth_rule(bandwidth, bandwidth_factor)
-    biased, n_threads = _is_biased(estimator), _threads(n_threads)
+    length, factor = bandwidth_rule(bandwidth, bandwidth_factor)
+    settings = make_settings(
+        length,
+        [factor],
+        estimator=estimator,
+        method=method,
+        n_landmarks=n_landmarks,
+        n_permutations=n_permutations,
+        random_state=random_state,
+        n_threads=n_threads,
+    )
+    if method == "landmarks":
+        with _bar(progress) as bar:
+            return _test_result(LandmarkRun(x, y, settings, bar.move_to).single(), settings)
     x, y = as_samples(x=x, y=y)
-    permutations = _permutations(n_permutations, random_state)
+    warn_if_long(x, y, settings)
     with _bar(progress) as bar:
-        fields = _core.mmd_test((x, y), rule, biased, permutations, n_threads, bar.move_to)
-    return _test_result(*fields)
+        return _test_result(_core.mmd_test((x, y), settings, bar.move_to), settings)
 
 
 def median_bandwidth(x: Any, y: Any = None, *, n_threads: int | None = None) -> float:
@@ -158,7 +200,7 @@ def median_bandwidth(x: Any, y: Any = None, *, n_threads: int | None = None) -> 
     4.0
     """
     x, y = (*as_samples(x=x), None) if y is None else as_samples(x=x, y=y)
-    return _core.median_bandwidth(x, y, _threads(n_threads))
+    return _core.median_bandwidth(x, y, check_threads(n_threads))
 
 
 def adaptive_mmd_test(
@@ -166,6 +208,8 @@ def adaptive_mmd_test(
     y: Any,
     *,
     bandwidth_factors: ArrayLike | None = None,
+    method: Method = "full",
+    n_landmarks: int | None = None,
     n_permutations: int = 999,
     random_state: RandomState = None,
     n_threads: int | None = None,
@@ -180,7 +224,7 @@ def adaptive_mmd_test(
 
     Parameters
     ----------
-    x, y, n_permutations, random_state, n_threads, progress
+    x, y, method, n_landmarks, n_permutations, random_state, n_threads, progress
         As in `mmd_test`.
     bandwidth_factors : array-like, optional
         Multiples of the median bandwidth. By default 1/64, 1/32, ..., 2.
@@ -201,12 +245,22 @@ def adaptive_mmd_test(
     >>> adaptive_mmd_test(x, y.round(), random_state=0).pvalue
     0.001
     """
-    factors, n_threads = _factors(bandwidth_factors), _threads(n_threads)
+    settings = make_settings(
+        None,
+        check_factors(bandwidth_factors),
+        method=method,
+        n_landmarks=n_landmarks,
+        n_permutations=n_permutations,
+        random_state=random_state,
+        n_threads=n_threads,
+    )
+    if method == "landmarks":
+        with _bar(progress) as bar:
+            return AdaptiveTestResult(*LandmarkRun(x, y, settings, bar.move_to).adaptive(), method)
     x, y = as_samples(x=x, y=y)
-    permutations = _permutations(n_permutations, random_state)
+    warn_if_long(x, y, settings)
     with _bar(progress) as bar:
-        fields = _core.adaptive_mmd_test((x, y), factors, permutations, n_threads, bar.move_to)
-    return AdaptiveTestResult(*fields)
+        return AdaptiveTestResult(*_core.adaptive_mmd_test((x, y), settings, bar.move_to), method)
 
 
 def mmd_test_precomputed(
@@ -247,14 +301,18 @@ def mmd_test_precomputed(
     0.1
     """
     n_x = check_count("n_x", n_x, minimum=2, maximum=sys.maxsize)
-    biased, n_threads = _is_biased(estimator), _threads(n_threads)
+    settings = make_settings(
+        None,
+        [1.0],
+        estimator=estimator,
+        n_permutations=n_permutations,
+        random_state=random_state,
+        n_threads=n_threads,
+    )
     kernel = as_matrix("kernel", kernel)
-    permutations = _permutations(n_permutations, random_state)
     with _bar(progress) as bar:
-        fields = _core.mmd_test_precomputed(
-            kernel, n_x, biased, permutations, n_threads, bar.move_to
-        )
-    return _test_result(*fields)
+        fields = _core.mmd_test_precomputed(kernel, n_x, settings, bar.move_to)
+    return _test_result(fields, settings)
 
 
 def witness(
@@ -295,45 +353,15 @@ def witness(
     >>> bool((suspects < 50).all())
     True
     """
-    rule = _bandwidth_rule(bandwidth, bandwidth_factor)
+    rule = bandwidth_rule(bandwidth, bandwidth_factor)
     x, y, at = as_samples(x=x, y=y, at=at)
-    return _core.witness((x, y), at, rule, _threads(n_threads))
-
-
-def _bandwidth_rule(bandwidth: object, factor: object) -> tuple[float | None, float]:
-    factor = check_positive("bandwidth_factor", factor)
-    if not isinstance(bandwidth, str):
-        return check_positive("bandwidth", bandwidth), factor
-    if bandwidth != "median":
-        raise ValueError(f"bandwidth must be 'median' or a positive number, not {bandwidth!r}")
-    return None, factor
-
-
-def _factors(factors: object) -> list[float]:
-    name = "bandwidth_factors"
-    values = _DEFAULT_FACTORS if factors is None else as_vector(name, factors).tolist()
-    if not values:
-        raise ValueError(f"{name} is empty; give at least one factor, or None for the default")
-    return [check_positive(f"{name}[{index}]", value) for index, value in enumerate(values)]
-
-
-def _is_biased(estimator: object) -> bool:
-    return check_choice("estimator", estimator, ("unbiased", "biased")) == "biased"
-
-
-def _threads(n_threads: object) -> int | None:
-    return None if n_threads is None else min(check_count("n_threads", n_threads), sys.maxsize)
-
-
-def _permutations(count: object, random_state: RandomState) -> tuple[int, int]:
-    return min(check_count("n_permutations", count), sys.maxsize), draw_seed(random_state)
+    return _core.witness((x, y), at, rule, check_threads(n_threads))
 
 
 def _bar(progress: Progress) -> ProgressBar:
     return ProgressBar(progress, 1.0, "MMD test")
 
 
-def _test_result(
-    statistic: float, pvalue: float, null: NDArray[np.float64], bandwidth: float | None, exact: bool
-) -> MMDTestResult:
-    return MMDTestResult(statistic, pvalue, null, bandwidth, len(null), exact)
+def _test_result(fields: _core._TestFields, settings: Settings) -> MMDTestResult:
+    statistic, pvalue, null, bandwidth, exact = fields
+    return MMDTestResult(statistic, pvalue, null, bandwidth, len(null), exact, settings.method)

@@ -16,38 +16,55 @@ from typing import TYPE_CHECKING, Any, NoReturn
 import numpy as np
 
 if TYPE_CHECKING:
-    from fast_mmd._core import _Floats, _Rows
+    from fast_mmd._core import _Csr, _Floats, _Rows
 
 
 def as_samples(**samples: Any) -> list[_Rows]:
     """Convert samples, keyed by argument name, to rows with the same columns and storage."""
-    matrices = []
+    views = zip(samples, as_views(**samples), strict=True)
+    matrices = [as_csr(v) if isinstance(v, tuple) else as_matrix(name, v) for name, v in views]
+    if all(isinstance(matrix, np.ndarray) for matrix in matrices):
+        return matrices
+    return [to_csr(matrix) if isinstance(matrix, np.ndarray) else matrix for matrix in matrices]
+
+
+def as_views(**samples: Any) -> list[Any]:
+    """Give samples the same columns, as arrays of real numbers or the parts of CSR matrices.
+
+    Arrays and CSR matrices keep their types and layout, so they are not copied.
+    """
+    views = []
     first_frame: tuple[str, list[Any]] | None = None
     for name, sample in samples.items():
         if type(sample) is np.ndarray:
-            matrices.append(as_matrix(name, sample))
+            views.append(_as_real(name, sample))
         elif _is_frame(sample):
             first_frame = first_frame or (name, list(sample.columns))
-            matrices.append(_from_frame(name, sample, _column_order(name, sample, *first_frame)))
+            views.append(_from_frame(name, sample, _column_order(name, sample, *first_frame)))
         elif _is_sparse(sample):
-            matrices.append(_from_sparse(name, sample))
+            views.append(_from_sparse(name, sample))
         else:
-            matrices.append(as_matrix(name, sample))
-    if all(isinstance(matrix, np.ndarray) for matrix in matrices):
-        return matrices
-    return [_to_csr(matrix) if isinstance(matrix, np.ndarray) else matrix for matrix in matrices]
+            views.append(_as_real(name, sample))
+    return views
 
 
 def as_matrix(name: str, values: Any) -> Any:
     """Convert dense values to a C-ordered float64 matrix, with further axes flattened per row."""
+    return _as_floats(_flattened(_as_real(name, values)))
+
+
+def _as_real(name: str, values: Any) -> Any:
     array = values if type(values) is np.ndarray else _to_numpy(name, values)
     if array.ndim == 0:
         raise TypeError(f"{name} must be an array with one row per observation, not {values!r:.60}")
-    if array.ndim != 2:
-        array = array.reshape(len(array), math.prod(array.shape[1:]))
-    if array.dtype.kind not in "biuf":
-        array = _from_objects(name, array, range(array.shape[1]))
-    return _as_floats(array)
+    if array.dtype.kind in "biuf":
+        return array
+    array = _flattened(array)
+    return _from_objects(name, array, range(array.shape[1]))
+
+
+def _flattened(array: Any) -> Any:
+    return array if array.ndim == 2 else array.reshape(len(array), math.prod(array.shape[1:]))
 
 
 def as_vector(name: str, values: Any) -> _Floats:
@@ -68,10 +85,12 @@ def _to_numpy(name: str, values: Any) -> Any:
         raise TypeError(f"{name} must be dense; pass {name}.toarray()")
     if hasattr(values, "detach") and hasattr(values, "is_floating_point"):
         # NumPy can read neither a tensor that tracks gradients nor bfloat16.
-        values = values.detach().double() if values.is_floating_point() else values
+        values = values.detach()
+        if values.is_floating_point() and str(getattr(values, "dtype", "")) != "torch.float32":
+            values = values.double()
     if "numpy.ma" in sys.modules and np.ma.is_masked(values) and values.ndim:
         row, column = np.argwhere(np.ma.getmaskarray(values).reshape(len(values), -1))[0]
-        _refuse_missing(name, "a masked value", row, int(column))
+        refuse_missing(name, "a masked value", row, int(column))
     try:
         array = np.asarray(values)
     except (TypeError, ValueError, RuntimeError) as error:
@@ -88,7 +107,7 @@ def _from_objects(name: str, matrix: Any, columns: Any) -> _Floats:
     for (row, position), cell in np.ndenumerate(matrix):
         column = columns[position]
         if cell is None or type(cell).__name__ == "NAType":
-            _refuse_missing(name, "a missing value", row, column)
+            refuse_missing(name, "a missing value", row, column)
         is_real = isinstance(cell, (numbers.Real, np.bool_, Decimal))
         if not is_real or isinstance(cell, np.timedelta64):
             cell = cell.item() if isinstance(cell, (np.str_, np.complexfloating)) else cell
@@ -104,7 +123,7 @@ def _from_objects(name: str, matrix: Any, columns: Any) -> _Floats:
     return floats
 
 
-def _refuse_missing(name: str, what: str, row: int, column: object) -> NoReturn:
+def refuse_missing(name: str, what: str, row: int, column: object) -> NoReturn:
     raise ValueError(
         f"{name} has {what} at row {row}, column {column!r}; drop or impute such values"
     )
@@ -160,7 +179,7 @@ def _from_frame(name: str, frame: Any, order: list[int]) -> Any:
     if not np.isfinite(matrix).all():
         row, position = np.argwhere(~np.isfinite(matrix))[0]
         what = "a missing value (NaN)" if np.isnan(matrix[row, position]) else "infinity"
-        _refuse_missing(name, what, row, columns[order[position]])
+        refuse_missing(name, what, row, columns[order[position]])
     return matrix
 
 
@@ -174,16 +193,33 @@ def _from_sparse(name: str, matrix: Any) -> Any:
     if matrix.ndim != 2:
         matrix = matrix.tocoo().reshape((matrix.shape[0], math.prod(matrix.shape[1:])))
     matrix = matrix.tocsr()
-    n_stored = matrix.indptr[-1]
-    return (
-        np.ascontiguousarray(matrix.indptr, dtype=np.int64),
-        np.ascontiguousarray(matrix.indices[:n_stored], dtype=np.int64),
-        _as_floats(matrix.data[:n_stored]),
-        matrix.shape[1],
-    )
+    starts, n_stored = matrix.indptr, matrix.indptr[-1]
+    fits = starts[0] == 0 and n_stored <= min(len(matrix.indices), len(matrix.data))
+    if not fits or (starts[1:] < starts[:-1]).any():
+        raise ValueError(
+            f"{name} is a damaged sparse matrix: its indices do not fit its shape; rebuild it"
+        )
+    return starts, matrix.indices[:n_stored], matrix.data[:n_stored], matrix.shape[1]
 
 
-def _to_csr(matrix: _Floats) -> _Rows:
+def as_csr(parts: Any) -> _Csr:
+    """Convert `(indptr, indices, data, n_columns)` to the engine's types."""
+    starts, columns, values, n_columns = parts
+    starts, columns = (np.require(part, np.int64, ["C", "A"]) for part in (starts, columns))
+    return starts, columns, _as_floats(values), n_columns
+
+
+def take_sparse(parts: Any, positions: Any) -> _Csr:
+    """Return these rows of `(indptr, indices, data, n_columns)`."""
+    starts, columns, values, n_columns = parts
+    lengths = starts[positions + 1] - starts[positions]
+    new_starts = np.concatenate([[0], lengths.cumsum()])
+    stored = np.arange(new_starts[-1]) + np.repeat(starts[positions] - new_starts[:-1], lengths)
+    return as_csr((new_starts, columns[stored], values[stored], n_columns))
+
+
+def to_csr(matrix: _Floats) -> _Csr:
+    """Keep a dense matrix's values that are not 0."""
     rows, columns = np.nonzero(matrix)
     starts = np.searchsorted(rows, np.arange(len(matrix) + 1))
     return starts.astype(np.int64), columns.astype(np.int64), matrix[rows, columns], matrix.shape[1]

@@ -52,7 +52,9 @@ class MMDTestResult(_Result):
     n_permutations : int
         The length of `null_distribution`.
     exact : bool
-        Whether every possible split was evaluated.
+        Whether every possible split was evaluated: of the rows or, if `method` has them, the bins.
+    method : str
+        "full", "binned" or "landmarks".
 
     Examples
     --------
@@ -68,6 +70,7 @@ class MMDTestResult(_Result):
     bandwidth: float | None
     n_permutations: int
     exact: bool
+    method: str = "full"
 
     def plot(self, ax: Axes | None = None) -> Axes:
         """Draw the null distribution and mark the observed statistic.
@@ -106,6 +109,8 @@ class AdaptiveTestResult(_Result):
         The p-value of `statistic`, which allows for the choice of bandwidth.
     bandwidths, statistics, pvalues : ndarray
         Each bandwidth's σ, unbiased MMD² and unadjusted p-value.
+    method : str
+        "full", "binned" or "landmarks".
 
     Examples
     --------
@@ -120,3 +125,4 @@ class AdaptiveTestResult(_Result):
     bandwidths: NDArray[np.float64]
     statistics: NDArray[np.float64]
     pvalues: NDArray[np.float64]
+    method: str = "full"

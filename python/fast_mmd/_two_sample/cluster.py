@@ -1,0 +1,124 @@
+"""Dask arrays as samples. Each block is a task, and only sums and a few rows come back."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from dask.base import compute, get_scheduler
+from dask.callbacks import Callback
+from dask.delayed import delayed
+
+from fast_mmd._two_sample import arrays
+from fast_mmd._two_sample.blocks import LocalRows, Summing, pool
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
+
+    from fast_mmd._core import _Rows, _Sums
+
+# Sums are added on the workers, this many at a time, until few enough are left to fetch.
+_FAN_IN = 4
+_MOST_FETCHED = 32
+
+
+class DaskRows:
+    """A Dask array, whose rows stay where its scheduler puts them."""
+
+    def __init__(self, name: str, array: Any) -> None:
+        if array.ndim == 0 or array.dtype.kind not in "biuf":
+            raise TypeError(
+                f"{name} must hold real numbers in one row per observation, but is a Dask array "
+                f"of shape {array.shape} and type {array.dtype}; convert it with astype(float)"
+            )
+        if any(math.isnan(length) for length in array.shape):
+            array = array.copy().compute_chunk_sizes()
+        array = array.rechunk(dict.fromkeys(range(1, array.ndim), -1))
+        self._name = name
+        self.n_rows, self.n_columns = array.shape[0], math.prod(array.shape[1:])
+        lengths = array.chunks[0]
+        spans = zip(array.to_delayed().ravel(), np.cumsum(lengths).tolist(), lengths, strict=True)
+        # Each block's task, and the rows that it holds.
+        self._blocks = [(task, range(end - length, end)) for task, end, length in spans if length]
+
+    def take(self, positions: NDArray[np.int64]) -> _Rows:
+        order = positions.argsort()
+        ends = np.searchsorted(positions[order], [rows.stop for _, rows in self._blocks])
+        tasks = [
+            delayed(_take)(self._name, block, rows, wanted)
+            for (block, rows), wanted in zip(
+                self._blocks, np.split(positions[order], ends[:-1]), strict=True
+            )
+            if len(wanted)
+        ]
+        return pool([np.empty((0, self.n_columns)), *compute(*tasks)], order.argsort())
+
+    def sums(self, summing: Summing, on_progress: Callable[[float], object]) -> _Sums:
+        # Dask has set one thread aside for each task.
+        summing = summing._replace(n_threads=summing.n_threads or 1)
+        shared = delayed(_Sealed(summing), traverse=False)
+        tasks = [delayed(_sums)(self._name, *block, shared) for block in self._blocks]
+        while len(tasks) > _MOST_FETCHED:
+            groups = (tasks[first : first + _FAN_IN] for first in range(0, len(tasks), _FAN_IN))
+            tasks = [delayed(_add)(*group) for group in groups]
+        client = getattr(get_scheduler(collections=tasks), "__self__", None)
+        if hasattr(client, "submit") and hasattr(client, "compute"):
+            return _add_on_cluster(client, tasks, on_progress)
+
+        def report(_key: Any, _result: Any, _graph: Any, state: Any, _worker: Any) -> None:
+            counts = [len(state[stage]) for stage in ("finished", "running", "ready", "waiting")]
+            on_progress(counts[0] / sum(counts))
+
+        with Callback(posttask=report):
+            return _add(*compute(*tasks))
+
+
+def _add_on_cluster(client: Any, tasks: list[Any], on_progress: Callable[[float], object]) -> _Sums:
+    from distributed import as_completed
+
+    futures = client.compute(tasks)
+    total: Any = 0
+    try:
+        for count, future in enumerate(as_completed(futures, loop=client.loop), start=1):
+            total = total + future.result()
+            on_progress(count / len(futures))
+    finally:
+        if client.status == "running":
+            client.cancel(futures)
+    return total
+
+
+class _Sealed:
+    """Keeps Dask from searching the tuples and lists within for its own keys and calls."""
+
+    def __init__(self, summing: Summing) -> None:
+        self.summing = summing
+
+
+def _local(name: str, block: Any, rows: range) -> LocalRows:
+    local = LocalRows(name, arrays.as_views(**{name: block})[0], rows.start)
+    if local.n_rows != len(rows):
+        raise ValueError(
+            f"{name} has a block of {local.n_rows:,} rows where its chunks say {len(rows):,}; "
+            f"call {name}.compute_chunk_sizes() first"
+        )
+    return local
+
+
+def _take(name: str, block: Any, rows: range, positions: NDArray[np.int64]) -> _Rows:
+    return _local(name, block, rows).take(positions - rows.start)
+
+
+def _sums(name: str, block: Any, rows: range, sealed: _Sealed) -> _Sums:
+    # Arrays that came over the network may be misaligned, which converting them mends.
+    sampled = sealed.summing.sampled
+    sampled = (
+        arrays.as_csr(sampled) if isinstance(sampled, tuple) else arrays.as_matrix(name, sampled)
+    )
+    return _local(name, block, rows).sums(sealed.summing._replace(sampled=sampled), lambda _: None)
+
+
+def _add(first: _Sums, *others: _Sums) -> _Sums:
+    return sum(others, first)

@@ -1,0 +1,106 @@
+"""The test in linear time: fetch a few rows, sum all rows over them, and permute the sums."""
+
+from __future__ import annotations
+
+import sys
+import warnings
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from fast_mmd import _core
+from fast_mmd._two_sample.arrays import as_views
+from fast_mmd._two_sample.blocks import LocalRows, Source, Summing, pool
+
+if TYPE_CHECKING:
+    from fast_mmd._core import _Sums
+    from fast_mmd._two_sample.settings import Settings
+
+_FEWEST_LANDMARKS = 256
+_MOST_LANDMARKS = 2048
+# Below this share of the kernel's variance, power fell well short of the full test's.
+_LOW_SHARE = 0.3
+
+
+class LandmarkRun:
+    """One pass over both samples, from which either test follows."""
+
+    def __init__(
+        self, x: Any, y: Any, settings: Settings, on_progress: Callable[[float], object]
+    ) -> None:
+        sources = _sources(x=x, y=y)
+        m, n = (source.n_rows for source in sources)
+        default = min(max(2 * sources[0].n_columns, _FEWEST_LANDMARKS), _MOST_LANDMARKS)
+        self._n_landmarks = min(settings.n_landmarks or default, m + n)
+
+        positions = _core.sampled_rows(m + n, self._n_landmarks, settings.seed)
+        in_y = positions >= m
+        parts = [sources[0].take(positions[~in_y]), sources[1].take(positions[in_y] - m)]
+        # The rows go back into the order of the draw, which does not tell their samples apart.
+        sampled = pool(parts, in_y.argsort(kind="stable").argsort())
+        self._test = _core.LandmarkTest(sampled, (m, n), self._n_landmarks, settings)
+
+        # The bar is shared out by the nanoseconds that a row and a permutation roughly take.
+        plan = self._test.plan()
+        ends = np.cumsum([0, m, n, 4.0 * settings.n_permutations])
+        ends /= ends[-1]
+
+        def stage(index: int) -> Callable[[float], object]:
+            start, end = ends[index : index + 2].tolist()
+            return lambda share: on_progress(start + share * (end - start))
+
+        x_sums, y_sums = (
+            source.sums(Summing(plan, sampled, sample, settings.n_threads), stage(sample))
+            for sample, source in enumerate(sources)
+        )
+        self._sums: tuple[_Sums, _Sums] = x_sums, y_sums
+        self._on_progress = stage(2)
+
+    def single(self) -> _core._TestFields:
+        self._warn_if_little_is_captured()
+        return self._test.single(self._sums, self._on_progress)
+
+    def adaptive(self) -> _core._AdaptiveFields:
+        self._warn_if_little_is_captured()
+        return self._test.adaptive(self._sums, self._on_progress)
+
+    def _warn_if_little_is_captured(self) -> None:
+        share = max(self._test.captured_shares(self._sums))
+        if share < _LOW_SHARE:
+            warnings.warn(
+                f"n_landmarks={self._n_landmarks} captures only about {share:.0%} of the kernel's "
+                "variance. The p-value is valid, but the test may miss a difference and understate "
+                "MMD². Raise n_landmarks, use a bandwidth nearer the median, or use "
+                "method='binned'.",
+                stacklevel=4,
+            )
+
+
+def _sources(**samples: Any) -> list[Source]:
+    """Open x and y without reading them, and check their shapes."""
+    dask_array = getattr(sys.modules.get("dask.array"), "Array", ())
+    local = {name: rows for name, rows in samples.items() if not isinstance(rows, dask_array)}
+    views = dict(zip(local, as_views(**local), strict=True))
+    sources: list[Source] = []
+    for name, sample in samples.items():
+        if name in views:
+            source: Source = LocalRows(name, views[name])
+        else:
+            from fast_mmd._two_sample.cluster import DaskRows
+
+            source = DaskRows(name, sample)
+        if source.n_columns == 0:
+            raise ValueError(f"{name} has no columns; each row needs at least one value")
+        if source.n_rows < 2:
+            raise ValueError(
+                f"{name} needs at least two rows but has {source.n_rows}; "
+                "each row is one observation"
+            )
+        sources.append(source)
+    x, y = sources
+    if x.n_columns != y.n_columns:
+        raise ValueError(
+            f"x has {x.n_columns} columns but y has {y.n_columns}; both need the same columns"
+        )
+    return sources

@@ -1,0 +1,88 @@
+"""The options of a test, checked once and handed to the engine as one object."""
+
+from __future__ import annotations
+
+import sys
+from typing import TYPE_CHECKING, Literal, NamedTuple, TypeAlias
+
+from fast_mmd._options import check_choice, check_count, check_positive, draw_seed
+from fast_mmd._two_sample.arrays import as_vector
+
+if TYPE_CHECKING:
+    from fast_mmd._options import RandomState
+
+Method: TypeAlias = Literal["full", "binned", "landmarks"]
+METHODS = ("full", "binned", "landmarks")
+
+_DEFAULT_FACTORS = tuple(2.0**power for power in range(-6, 2))
+
+
+class Settings(NamedTuple):
+    """The engine reads these by name."""
+
+    length: float | None  # None stands for the median distance.
+    factors: list[float]
+    biased: bool
+    method: str
+    n_landmarks: int | None
+    n_permutations: int
+    seed: int
+    n_threads: int | None
+
+
+def make_settings(
+    length: float | None,
+    factors: list[float],
+    *,
+    estimator: object = "unbiased",
+    method: object = "full",
+    n_landmarks: object = None,
+    n_permutations: object,
+    random_state: RandomState,
+    n_threads: object,
+) -> Settings:
+    """Check a test's options, and draw its seed."""
+    method = check_choice("method", method, METHODS)
+    if n_landmarks is not None:
+        n_landmarks = check_count("n_landmarks", n_landmarks)
+        if method != "landmarks":
+            raise ValueError(
+                f"n_landmarks has no effect with method={method!r}; "
+                "pass method='landmarks' or leave it out"
+            )
+    return Settings(
+        length=length,
+        factors=factors,
+        biased=is_biased(estimator),
+        method=method,
+        n_landmarks=n_landmarks,
+        n_permutations=min(check_count("n_permutations", n_permutations), sys.maxsize),
+        n_threads=check_threads(n_threads),
+        seed=draw_seed(random_state),
+    )
+
+
+def bandwidth_rule(bandwidth: object, factor: object) -> tuple[float | None, float]:
+    """Return the length, or None for the median, and the factor that multiplies it."""
+    factor = check_positive("bandwidth_factor", factor)
+    if not isinstance(bandwidth, str):
+        return check_positive("bandwidth", bandwidth), factor
+    if bandwidth != "median":
+        raise ValueError(f"bandwidth must be 'median' or a positive number, not {bandwidth!r}")
+    return None, factor
+
+
+def check_factors(factors: object) -> list[float]:
+    name = "bandwidth_factors"
+    values = _DEFAULT_FACTORS if factors is None else as_vector(name, factors).tolist()
+    if not values:
+        raise ValueError(f"{name} is empty; give at least one factor, or None for the default")
+    return [check_positive(f"{name}[{index}]", value) for index, value in enumerate(values)]
+
+
+def is_biased(estimator: object) -> bool:
+    return check_choice("estimator", estimator, ("unbiased", "biased")) == "biased"
+
+
+def check_threads(n_threads: object) -> int | None:
+    return None if n_threads is None else min(check_count("n_threads", n_threads), sys.maxsize)

@@ -1,0 +1,288 @@
+//! The test in linear time, with the kernel projected on a few of the rows: the *landmarks*.
+//!
+//! It takes three steps, so that the caller can fetch the rows from anywhere.
+//!
+//! 1. [`sampled_rows`] names a few rows, blind to their sample. From those, [`LandmarkTest::new`]
+//!    finds the bandwidth and factors the landmarks' kernel matrix.
+//! 2. [`Plan::sums`] sums k(row, landmark) over each cell of [`crate::bins`], one block at a time.
+//!    The blocks' sums add up.
+//! 3. [`LandmarkTest::single`] or [`LandmarkTest::adaptive`] whitens the sums and permutes the bins.
+
+mod pass;
+mod space;
+mod whitening;
+
+pub use space::{Block, Values};
+
+use std::collections::HashMap;
+
+use crate::adaptive::{AdaptiveResult, combine};
+use crate::bins::Bins;
+use crate::block_sums::Estimator;
+use crate::block_sums::cells::CellSums;
+use crate::distance::Distances;
+use crate::error::{Result, refuse};
+use crate::geometry::{Geometry, Passes};
+use crate::memory;
+use crate::parallel::Workers;
+use crate::permutation::{Null, Permutations, Test, TestResult};
+use crate::random::{Random, Stream};
+use crate::samples::{Pooled, Sample};
+use crate::tile::{self, Panel, SIZE, Scratch, Tile, Tiled};
+use pass::{ONE, Pass};
+use space::{PURPOSE, RareIndex, Rounded, Space};
+use whitening::Whitening;
+
+/// The median is that of this many rows, and is then within about 2% of that of all.
+const MEDIAN_ROWS: usize = 512;
+/// The rows from which the captured share of the variance is estimated.
+const PROBES: usize = 32;
+/// Statistics tie if they differ by this share of the null's scale. Whitening magnifies rounding.
+const ROUNDING: f64 = 1e-10;
+
+/// The positions of distinct pooled rows in random order. The first are the landmarks.
+pub fn sampled_rows(n_rows: usize, n_landmarks: usize, seed: u64) -> Result<Vec<usize>> {
+    let len = n_landmarks.saturating_add(PROBES).max(MEDIAN_ROWS).min(n_rows);
+    // The first steps of a Fisher-Yates shuffle, which records only the rows that it has moved.
+    let (mut random, mut moved) = (Random::of(seed, Stream::Landmarks), HashMap::new());
+    let draw = |step: usize| {
+        let chosen = step + random.below(n_rows - step);
+        let displaced = moved.get(&step).copied().unwrap_or(step);
+        moved.insert(chosen, displaced).unwrap_or(chosen)
+    };
+    memory::collect((0..len).map(draw), len, PURPOSE)
+}
+
+/// All that the sums of a block depend on, but for the sampled rows. It is small enough to send.
+#[derive(Clone, Debug)]
+pub struct Plan {
+    /// The numbers of rows in x and in y.
+    pub sizes: [usize; 2],
+    pub seed: u64,
+    pub n_landmarks: usize,
+    pub bandwidths: Vec<f64>,
+    /// The landmarks that add something under any of the bandwidths, in ascending order.
+    pub kept: Vec<usize>,
+}
+
+impl Plan {
+    /// The block's sums for each bandwidth, cell of its sample and kept landmark.
+    pub fn sums(&self, sampled: Sample, block: Block, workers: &Workers) -> Result<Vec<u64>> {
+        let space = self.space(sampled)?;
+        let landmarks = space.round_all(sampled.head(self.n_landmarks))?;
+        let pass = Pass::new(space, landmarks, &self.kept, &self.bandwidths)?;
+        pass.sums(block, &Bins::new(self.sizes, self.seed).deals[block.sample], workers)
+    }
+
+    fn space(&self, sampled: Sample) -> Result<Space> {
+        let largest_bandwidth = self.bandwidths.iter().copied().fold(0.0, f64::max);
+        Space::new(sampled.head(self.n_landmarks), largest_bandwidth)
+    }
+}
+
+/// The kernel's exponent per unit of squared distance in `space`. It fits a float32.
+fn slope(space: &Space, bandwidth: f64) -> f64 {
+    (-0.5 / (bandwidth * space.scale).powi(2)).max(-1e37)
+}
+
+pub struct LandmarkTest {
+    pub plan: Plan,
+    bins: Bins,
+    /// One for each bandwidth.
+    whitenings: Vec<Whitening>,
+}
+
+impl LandmarkTest {
+    /// `sampled` holds the [`sampled_rows`]. `factors` multiply `length`, or without it the median.
+    pub fn new(
+        sampled: Sample,
+        sizes: [usize; 2],
+        n_landmarks: usize,
+        (length, factors): (Option<f64>, &[f64]),
+        seed: u64,
+        workers: &Workers,
+    ) -> Result<Self> {
+        if n_landmarks == 0 || sizes.iter().any(|&size| size < 2) {
+            refuse!("n_landmarks must be at least 1, and each sample needs at least two rows");
+        }
+        let n_landmarks = n_landmarks.min(sampled.n_rows());
+        let for_median = Pooled::alone(sampled.head(MEDIAN_ROWS))?;
+        let bandwidths =
+            Geometry::new(for_median, Passes::One, workers)?.bandwidths(length, factors)?;
+        let mut plan = Plan { sizes, seed, n_landmarks, bandwidths, kept: Vec::new() };
+
+        let space = plan.space(sampled)?;
+        let rows = space.round_all(sampled.head(n_landmarks + PROBES))?;
+        let distances = SampledDistances::new(&space, &rows, workers)?;
+        let counts = [n_landmarks, rows.len() - n_landmarks];
+        let whiten = |&bandwidth: &f64| {
+            Whitening::new(|a, b| distances.get(a, b), slope(&space, bandwidth), counts, workers)
+        };
+        let whitenings = plan.bandwidths.iter().map(whiten).collect::<Result<Vec<_>>>()?;
+        plan.kept = whitenings.iter().flat_map(Whitening::landmarks).collect();
+        plan.kept.sort_unstable();
+        plan.kept.dedup();
+        Ok(Self { plan, bins: Bins::new(sizes, seed), whitenings })
+    }
+
+    /// The test at the first bandwidth, from the total [`Plan::sums`] of x and of y.
+    pub fn single(
+        &self,
+        sums: [&[u64]; 2],
+        estimator: Estimator,
+        n_permutations: usize,
+        workers: &Workers,
+    ) -> Result<TestResult> {
+        let test = self.test(estimator, n_permutations, workers)?;
+        workers.expect(test.evaluator.cells_cost());
+        let null = self.null(&test, sums, 0, test.reserve()?)?;
+        Ok(test.conclude(null, Some(self.plan.bandwidths[0])))
+    }
+
+    /// The test over all bandwidths, from the total [`Plan::sums`] of x and of y.
+    pub fn adaptive(
+        &self,
+        sums: [&[u64]; 2],
+        n_permutations: usize,
+        workers: &Workers,
+    ) -> Result<AdaptiveResult> {
+        let test = self.test(Estimator::Unbiased, n_permutations, workers)?;
+        workers.expect(self.whitenings.len() as f64 * test.evaluator.cells_cost());
+        let buffers = [test.reserve()?, test.reserve()?];
+        combine(&self.plan.bandwidths, buffers, |index, values| {
+            self.null(&test, sums, index, values)
+        })
+    }
+
+    /// Fails if the null distribution cannot be held. Ask before the long pass over the rows.
+    pub fn check_room(&self, n_permutations: usize, workers: &Workers) -> Result<()> {
+        self.test(Estimator::Unbiased, n_permutations, workers)?.reserve().map(drop)
+    }
+
+    /// For each bandwidth, about what share of the kernel's variance the landmarks capture.
+    pub fn captured_shares(&self, sums: [&[u64]; 2]) -> Result<Vec<f64>> {
+        let Plan { sizes: [m, n], n_landmarks, ref kept, .. } = self.plan;
+        let share = |(index, whitening): (usize, &Whitening)| {
+            let cells = self.cells(sums, index)?;
+            let total: f64 = cells.iter().flat_map(|sums| sums.iter()).map(|&sum| sum as f64).sum();
+            let variance = 1.0 - total / (f64::from(ONE) * (m + n) as f64 * kept.len() as f64);
+            // The probes stand for the rows that are not landmarks.
+            let lost = whitening.lost * (1.0 - n_landmarks as f64 / (m + n) as f64);
+            Ok(if variance > 0.0 {
+                (1.0 - lost / variance).max(0.0)
+            } else {
+                f64::from(lost == 0.0)
+            })
+        };
+        self.whitenings.iter().enumerate().map(share).collect()
+    }
+
+    fn test<'a>(
+        &self,
+        estimator: Estimator,
+        count: usize,
+        workers: &'a Workers,
+    ) -> Result<Test<'a>> {
+        let permutations = Permutations { count, seed: self.plan.seed };
+        Test::new(self.plan.sizes, Some(&self.bins), estimator, permutations, workers)
+    }
+
+    /// Each cell's sums under one bandwidth.
+    fn cells<'a>(&self, sums: [&'a [u64]; 2], bandwidth: usize) -> Result<Vec<&'a [u64]>> {
+        let mut cells = Vec::new();
+        for (sums, deal) in sums.iter().zip(&self.bins.deals) {
+            let len = deal.n_cells() * self.plan.kept.len();
+            if sums.len() != len * self.whitenings.len() {
+                refuse!("the sums do not belong to this test's plan");
+            }
+            cells.extend(sums[bandwidth * len..][..len].chunks_exact(self.plan.kept.len()));
+        }
+        Ok(cells)
+    }
+
+    fn null(
+        &self,
+        test: &Test,
+        sums: [&[u64]; 2],
+        bandwidth: usize,
+        values: Vec<f64>,
+    ) -> Result<Null> {
+        let (sums, cells) = (self.cells(sums, bandwidth)?, self.bins.cells());
+        let Plan { sizes: [m, n], n_landmarks, ref kept, .. } = self.plan;
+        let mut columns = vec![0; n_landmarks];
+        kept.iter().enumerate().for_each(|(column, &landmark)| columns[landmark] = column);
+        let mut totals = vec![0; kept.len()];
+        for sums in &sums {
+            totals.iter_mut().zip(*sums).for_each(|(total, sum)| *total += sum);
+        }
+        // The MMD ignores the pooled mean, and without it the products keep more digits. Its whole
+        // part is taken off in integers, which gives identical rows exactly 0.
+        let n_rows = (m + n) as u64;
+        let split = |total: &u64| (total / n_rows, (total % n_rows) as f64 / n_rows as f64);
+        let means = Vec::from_iter(totals.iter().map(split));
+        let centered = |cell: usize, landmark: usize| {
+            let (column, size) = (columns[landmark], cells[cell].size as i64);
+            let (whole, fraction) = means[column];
+            let excess = sums[cell][column] as i64 - size * whole as i64;
+            (excess as f64 - size as f64 * fraction) * f64::from(1.0 / ONE)
+        };
+        let workers = test.evaluator.workers;
+        let mut sums = self.whitenings[bandwidth].inner_products(cells.len(), centered, workers)?;
+
+        let spread = (0..cells.len()).map(|cell| sums[cell][cell]).sum::<f64>() / n_rows as f64;
+        let tolerance = ROUNDING * spread * (1.0 / m as f64 + 1.0 / n as f64);
+        let mut own_pairs = Vec::from_iter(cells.iter().map(|cell| (cell.size as f64).powi(2)));
+        if test.evaluator.estimator == Estimator::Unbiased {
+            // A cell's sum with itself includes each row with itself, so all of it is left out.
+            (0..cells.len()).for_each(|cell| sums[cell][cell] = 0.0);
+            own_pairs.fill(0.0);
+        }
+        test.evaluator.over_cells(CellSums { cells, sums, own_pairs }, Some(tolerance), values)
+    }
+}
+
+/// The squared distances between the rounded landmarks and probes, in float64.
+struct SampledDistances {
+    panels: Vec<Vec<Tile>>,
+}
+
+impl SampledDistances {
+    fn new(space: &Space, rows: &Rounded, workers: &Workers) -> Result<Self> {
+        let n_rows = rows.len();
+        // The panels are many and small, so their total is asked for once, to fail cleanly.
+        memory::with_capacity::<Tile>(tile::n_tiles(n_rows) as usize, PURPOSE)?;
+        let values = rows.dense.iter().map(|&value| f64::from(value));
+        let values = memory::collect(values, rows.dense.len(), PURPOSE)?;
+        let pooled = Pooled::alone(Sample::dense("the landmarks", &values, rows.width)?)?;
+        let dense = Distances::new(&pooled, 1.0, workers)?;
+        let rare = RareIndex::new(space, rows, 0..n_rows)?;
+
+        let mut panels = vec![Vec::new(); n_rows.div_ceil(SIZE)];
+        workers.run(
+            panels.iter_mut().enumerate().rev(),
+            tile::n_tiles(n_rows) * dense.tile_cost(),
+            || Ok((Box::<Scratch>::default(), Vec::new())),
+            |(scratch, distances), (index, tiles)| {
+                *tiles = memory::with_capacity(index + 1, PURPOSE)?;
+                dense.visit_panel(Panel::whole(index, n_rows), scratch, &mut |_, tile| {
+                    tiles.extend_from_slice(std::slice::from_ref(tile));
+                    workers.tick(dense.tile_cost())
+                })?;
+                for (column, row) in rows.rare.iter().enumerate().skip(index * SIZE).take(SIZE) {
+                    rare.distances(row, distances);
+                    for (other, distance) in distances[..column].iter().enumerate() {
+                        tiles[other / SIZE].0[other % SIZE][column % SIZE] += distance;
+                    }
+                }
+                Ok(())
+            },
+        )?;
+        Ok(Self { panels })
+    }
+
+    #[inline]
+    fn get(&self, a: usize, b: usize) -> f64 {
+        let (row, column) = (a.min(b), a.max(b));
+        self.panels[column / SIZE][row / SIZE].0[row % SIZE][column % SIZE]
+    }
+}

@@ -1,0 +1,260 @@
+//! Turning kernel values at the landmarks into features whose inner product is the projected kernel.
+//!
+//! This is a Cholesky factorization of the landmarks' kernel matrix, with pivoting, so that it
+//! stops at those that add nothing. It works in *stages* of up to eight landmarks. A stage extends
+//! any row's features by one product with its earlier features, whether the row is a landmark that
+//! waits for its turn or the sum over a cell.
+
+use fearless_simd::{dispatch, f64x8, prelude::*};
+
+use super::space::PURPOSE;
+use crate::error::Result;
+use crate::memory;
+use crate::parallel::Workers;
+use crate::simd::{Aligned, exp, products};
+
+/// A landmark adds nothing if the others leave less than this of its kernel unexplained. Whitening
+/// it would only magnify the rounding of float32.
+const TOLERANCE: f64 = 1e-6;
+/// A pivot is at least this share of the largest at the start of its stage, which keeps it stable.
+const PIVOT_SHARE: f64 = 0.05;
+const LANES: usize = 8;
+const REGISTER_ROWS: usize = 6;
+/// The rows of one task.
+const TASK_ROWS: usize = 4 * REGISTER_ROWS;
+/// The cost of one multiplication and addition.
+const PRODUCT_COST: f64 = 0.05;
+
+type Strip = Vec<Aligned<[f64; LANES]>>;
+
+pub struct Whitening {
+    stages: Vec<Stage>,
+    /// The mean of the probes' kernel values with themselves that the projection loses.
+    pub lost: f64,
+}
+
+struct Stage {
+    /// The landmarks that were considered. Each lane belongs to one.
+    candidates: [usize; LANES],
+    /// The lanes of those that were taken.
+    taken: Vec<usize>,
+    /// The candidates' earlier features.
+    strip: Strip,
+    /// For each lane, what a unit of its unexplained kernel value adds to the new features.
+    transform: [[f64; LANES]; LANES],
+}
+
+/// A row whose features are being built.
+struct Growing {
+    index: usize,
+    features: Vec<f64>,
+    /// The kernel values at the current stage's candidates.
+    kernel: [f64; LANES],
+    /// 1 less the features' squared norm.
+    unexplained: f64,
+}
+
+impl Growing {
+    fn all(indices: std::ops::Range<usize>, most_features: usize) -> Result<Vec<Self>> {
+        // The rows are many and small, so their total is asked for once, to fail cleanly.
+        memory::with_capacity::<f64>(indices.len() * most_features, PURPOSE)?;
+        let new = |index| {
+            let features = memory::with_capacity(most_features + LANES, PURPOSE)?;
+            Ok(Self { index, features, kernel: [0.0; LANES], unexplained: 1.0 })
+        };
+        indices.map(new).collect()
+    }
+}
+
+impl Whitening {
+    /// Factors exp(`slope` × `distance`) over the first `n_landmarks` rows. The `n_probes` rows
+    /// that follow are only projected.
+    pub fn new(
+        distance: impl Fn(usize, usize) -> f64 + Sync,
+        slope: f64,
+        [n_landmarks, n_probes]: [usize; 2],
+        workers: &Workers,
+    ) -> Result<Self> {
+        let mut rows = Growing::all(0..n_landmarks + n_probes, n_landmarks)?;
+        let (mut stages, mut rank) = (Vec::new(), 0);
+        while rows.len() > n_probes {
+            let mut ranking = Vec::from_iter(0..rows.len() - n_probes);
+            let worst_first = |&a: &usize, &b: &usize| {
+                rows[b].unexplained.total_cmp(&rows[a].unexplained).then(a.cmp(&b))
+            };
+            if ranking.len() > LANES {
+                ranking.select_nth_unstable_by(LANES, worst_first);
+            }
+            ranking.truncate(LANES);
+            ranking.sort_by(worst_first);
+            let chosen = std::array::from_fn(|lane| &rows[ranking[lane % ranking.len()]]);
+            let stage = Stage::new(chosen, |a, b| (slope * distance(a, b)).exp(), workers);
+
+            let cost = rows.len() as f64 * (40.0 + PRODUCT_COST * (LANES * rank) as f64);
+            workers.run(
+                rows.chunks_mut(TASK_ROWS),
+                cost,
+                || Ok(()),
+                |(), rows| {
+                    for row in rows.iter_mut() {
+                        row.kernel = stage.candidates.map(|other| distance(row.index, other));
+                    }
+                    dispatch!(workers.level(), simd => {
+                        for row in rows.iter_mut() {
+                            let exponents = f64x8::load_array(simd, row.kernel) * slope;
+                            exp(simd, exponents).store_array(&mut row.kernel);
+                        }
+                        stage.extend(simd, rows);
+                    });
+                    Ok(())
+                },
+            )?;
+            workers.tick(cost)?;
+            // The first candidate always leaves, so that rounding cannot keep the loop going.
+            let is_waiting =
+                |row: &Growing| row.unexplained > TOLERANCE && row.index != stage.candidates[0];
+            rows.retain(|row| row.index >= n_landmarks || is_waiting(row));
+            rank += stage.taken.len();
+            stages.push(stage);
+        }
+        let lost = rows.iter().map(|row| row.unexplained.max(0.0)).sum::<f64>();
+        Ok(Self { stages, lost: lost / n_probes.max(1) as f64 })
+    }
+
+    /// The landmarks that add something.
+    pub fn landmarks(&self) -> impl Iterator<Item = usize> {
+        self.stages.iter().flat_map(|stage| stage.taken.iter().map(|&lane| stage.candidates[lane]))
+    }
+
+    /// The inner products of the features of `n_rows` rows, given `kernel(row, landmark)`.
+    pub fn inner_products(
+        &self,
+        n_rows: usize,
+        kernel: impl Fn(usize, usize) -> f64 + Sync,
+        workers: &Workers,
+    ) -> Result<Vec<Vec<f64>>> {
+        let rank = self.landmarks().count();
+        let mut rows = Growing::all(0..n_rows, rank)?;
+        let row_cost = PRODUCT_COST * (rank * rank / 2) as f64;
+        workers.run(
+            rows.chunks_mut(TASK_ROWS),
+            n_rows as f64 * row_cost,
+            || Ok(()),
+            |(), rows| {
+                for stage in &self.stages {
+                    for row in rows.iter_mut() {
+                        for &lane in &stage.taken {
+                            row.kernel[lane] = kernel(row.index, stage.candidates[lane]);
+                        }
+                    }
+                    dispatch!(workers.level(), simd => stage.extend(simd, rows));
+                }
+                workers.tick(TASK_ROWS as f64 * row_cost)
+            },
+        )?;
+
+        let mut matrix = vec![vec![0.0; n_rows]; n_rows];
+        let strip_cost = PRODUCT_COST * (LANES * rank * n_rows / 2) as f64;
+        let cost = strip_cost * n_rows.div_ceil(LANES) as f64;
+        workers.run(
+            matrix.chunks_mut(LANES).enumerate(),
+            cost,
+            || Ok(()),
+            |(), (index, own)| {
+                let first = index * LANES;
+                let strip = pack(std::array::from_fn(|lane| &rows[first + lane % own.len()]));
+                for top in (first..n_rows).step_by(REGISTER_ROWS) {
+                    let group = &rows[top..n_rows.min(top + REGISTER_ROWS)];
+                    let sums = dispatch!(workers.level(), simd => multiply(simd, group, &strip));
+                    for (column, sums) in (top..n_rows).zip(sums) {
+                        own.iter_mut().zip(sums).for_each(|(row, sum)| row[column] = sum);
+                    }
+                }
+                workers.tick(strip_cost)
+            },
+        )?;
+        for row in 0..n_rows {
+            (0..row).for_each(|column| matrix[row][column] = matrix[column][row]);
+        }
+        Ok(matrix)
+    }
+}
+
+impl Stage {
+    /// Factors what the earlier stages left of the candidates' kernel matrix. The first candidate
+    /// is the least explained.
+    fn new(
+        rows: [&Growing; LANES],
+        kernel: impl Fn(usize, usize) -> f64,
+        workers: &Workers,
+    ) -> Self {
+        let (candidates, strip) = (rows.map(|row| row.index), pack(rows));
+        let features = rows.map(|row| row.features.as_slice());
+        let explained = dispatch!(workers.level(), simd => {
+            products::<_, f64x8<_>, LANES>(simd, features, &strip).map(|sums| sums.to_array())
+        });
+        let mut left: [[f64; LANES]; LANES] = std::array::from_fn(|a| {
+            std::array::from_fn(|b| kernel(candidates[a], candidates[b]) - explained[a][b])
+        });
+        // What is left of each candidate's column, as a combination of the columns at the start.
+        let mut combinations: [[f64; LANES]; LANES] =
+            std::array::from_fn(|a| std::array::from_fn(|b| f64::from(a == b)));
+        let smallest_pivot = TOLERANCE.max(PIVOT_SHARE * left[0][0]);
+        let (mut taken, mut transform) = (Vec::new(), [[0.0; LANES]; LANES]);
+        for step in 0..LANES {
+            let larger = |a: usize, b: usize| if left[b][b] > left[a][a] { b } else { a };
+            let pivot = if step == 0 { 0 } else { (1..LANES).fold(0, larger) };
+            if left[pivot][pivot] <= smallest_pivot {
+                break;
+            }
+            let root = left[pivot][pivot].sqrt();
+            let features = left[pivot].map(|value| value / root);
+            let weights = combinations[pivot].map(|value| value / root);
+            for a in 0..LANES {
+                transform[a][step] = weights[a];
+                for b in 0..LANES {
+                    left[a][b] -= features[a] * features[b];
+                    combinations[a][b] -= features[a] * weights[b];
+                }
+            }
+            taken.push(pivot);
+        }
+        Self { candidates, taken, strip, transform }
+    }
+
+    /// Appends this stage's features to each row, from its `kernel` values.
+    #[inline(always)]
+    fn extend<S: Simd>(&self, simd: S, rows: &mut [Growing]) {
+        for group in rows.chunks_mut(REGISTER_ROWS) {
+            let explained = multiply(simd, group, &self.strip);
+            for (row, explained) in group.iter_mut().zip(explained) {
+                let left = f64x8::load_array(simd, row.kernel) - f64x8::load_array(simd, explained);
+                let mut features = f64x8::splat(simd, 0.0);
+                for (weights, left) in self.transform.iter().zip(left.to_array()) {
+                    features = f64x8::load_array_ref(simd, weights).mul_add(left, features);
+                }
+                row.unexplained -= (features * features).reduce_sum();
+                row.features.extend_from_slice(&features.to_array());
+                row.features.truncate(self.strip.len() + self.taken.len());
+            }
+        }
+    }
+}
+
+/// The rows' features, side by side.
+fn pack(rows: [&Growing; LANES]) -> Strip {
+    let features = rows.map(|row| row.features.as_slice());
+    (0..features[0].len()).map(|at| Aligned(features.map(|features| features[at]))).collect()
+}
+
+/// The inner products of up to [`REGISTER_ROWS`] rows' features with a strip's.
+#[inline(always)]
+fn multiply<S: Simd>(simd: S, rows: &[Growing], strip: &Strip) -> [[f64; LANES]; REGISTER_ROWS] {
+    let features = std::array::from_fn(|index| rows[index.min(rows.len() - 1)].features.as_slice());
+    let sums: [f64x8<S>; REGISTER_ROWS] = products(simd, features, strip);
+    let mut arrays = [[0.0; LANES]; REGISTER_ROWS];
+    for (array, sums) in arrays.iter_mut().zip(sums) {
+        sums.store_array(array);
+    }
+    arrays
+}

@@ -1,0 +1,123 @@
+//! The steps of the landmark test. Python fetches the blocks, so that they can live anywhere.
+
+use numpy::{IntoPyArray, PyArray1, PyReadonlyArray1, PyReadonlyArray2};
+use pyo3::prelude::*;
+
+use super::arguments::{Rows, Settings, in_c_order};
+use super::engine::run;
+use super::results::{AdaptiveFields, TestFields, adaptive_fields, test_fields};
+use crate::{Block, Plan, Values};
+
+/// A [`Plan`] as a tuple that can be pickled.
+type PlanFields = ([usize; 2], u64, usize, Vec<f64>, Vec<usize>);
+type Sums<'py> = (PyReadonlyArray1<'py, u64>, PyReadonlyArray1<'py, u64>);
+
+/// Rows that are read as they are. Dense ones are checked only as they are read.
+#[derive(FromPyObject)]
+pub enum BlockRows<'py> {
+    Float32(PyReadonlyArray2<'py, f32>),
+    Other(Rows<'py>),
+}
+
+#[pyfunction]
+pub fn sampled_rows(
+    py: Python<'_>,
+    n_rows: usize,
+    n_landmarks: usize,
+    seed: u64,
+) -> PyResult<Bound<'_, PyArray1<i64>>> {
+    let rows = crate::sampled_rows(n_rows, n_landmarks, seed)?;
+    Ok(PyArray1::from_iter(py, rows.into_iter().map(|row| row as i64)))
+}
+
+/// The sums of the `rows` that start at `place`, which is a sample's number and a row's.
+#[pyfunction]
+pub fn landmark_sums<'py>(
+    py: Python<'py>,
+    plan: PlanFields,
+    sampled: Rows,
+    rows: BlockRows,
+    place: (usize, usize),
+    n_threads: Option<usize>,
+    on_progress: Py<PyAny>,
+) -> PyResult<Bound<'py, PyArray1<u64>>> {
+    let ((sizes, seed, n_landmarks, bandwidths, kept), (sample, first_row)) = (plan, place);
+    let (plan, name) = (Plan { sizes, seed, n_landmarks, bandwidths, kept }, ["x", "y"][sample]);
+    let values = match &rows {
+        BlockRows::Float32(array) => Values::Float32(in_c_order(name, array)?),
+        BlockRows::Other(Rows::Dense(array)) => Values::Float64(in_c_order(name, array)?),
+        BlockRows::Other(sparse) => Values::Sparse(sparse.view(name)?),
+    };
+    let (sampled, block) = (sampled.view("x or y")?, Block { values, sample, first_row });
+    let sums =
+        run(py, n_threads, Some(&on_progress), |workers| plan.sums(sampled, block, workers))?;
+    Ok(sums.into_pyarray(py))
+}
+
+#[pyclass(frozen, module = "fast_mmd._core")]
+pub struct LandmarkTest {
+    test: crate::LandmarkTest,
+    settings: Settings,
+}
+
+#[pymethods]
+impl LandmarkTest {
+    #[new]
+    fn new(
+        py: Python<'_>,
+        sampled: Rows,
+        sizes: [usize; 2],
+        n_landmarks: usize,
+        settings: Settings,
+    ) -> PyResult<Self> {
+        let (sampled, rule) = (sampled.view("x or y")?, (settings.length, &*settings.factors));
+        let test = run(py, settings.n_threads, None, |workers| {
+            let test = crate::LandmarkTest::new(
+                sampled,
+                sizes,
+                n_landmarks,
+                rule,
+                settings.seed,
+                workers,
+            )?;
+            test.check_room(settings.n_permutations, workers)?;
+            Ok(test)
+        })?;
+        Ok(Self { test, settings })
+    }
+
+    fn plan(&self) -> PlanFields {
+        let Plan { sizes, seed, n_landmarks, bandwidths, kept } = self.test.plan.clone();
+        (sizes, seed, n_landmarks, bandwidths, kept)
+    }
+
+    fn captured_shares(&self, sums: Sums) -> PyResult<Vec<f64>> {
+        Ok(self.test.captured_shares([sums.0.as_slice()?, sums.1.as_slice()?])?)
+    }
+
+    fn single<'py>(
+        &self,
+        py: Python<'py>,
+        sums: Sums,
+        on_progress: Py<PyAny>,
+    ) -> PyResult<TestFields<'py>> {
+        let (sums, settings) = ([sums.0.as_slice()?, sums.1.as_slice()?], &self.settings);
+        let result = run(py, settings.n_threads, Some(&on_progress), |workers| {
+            self.test.single(sums, settings.estimator(), settings.n_permutations, workers)
+        })?;
+        Ok(test_fields(py, result))
+    }
+
+    fn adaptive<'py>(
+        &self,
+        py: Python<'py>,
+        sums: Sums,
+        on_progress: Py<PyAny>,
+    ) -> PyResult<AdaptiveFields<'py>> {
+        let (sums, settings) = ([sums.0.as_slice()?, sums.1.as_slice()?], &self.settings);
+        let result = run(py, settings.n_threads, Some(&on_progress), |workers| {
+            self.test.adaptive(sums, settings.n_permutations, workers)
+        })?;
+        Ok(adaptive_fields(py, result))
+    }
+}

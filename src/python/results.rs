@@ -1,0 +1,21 @@
+//! Results as the tuples that the Python layer turns into its classes.
+
+use numpy::{IntoPyArray, PyArray1};
+use pyo3::prelude::*;
+
+use crate::{AdaptiveResult, TestResult};
+
+pub type Vector<'py> = Bound<'py, PyArray1<f64>>;
+pub type TestFields<'py> = (f64, f64, Vector<'py>, Option<f64>, bool);
+pub type AdaptiveFields<'py> = (f64, f64, Vector<'py>, Vector<'py>, Vector<'py>);
+
+pub fn test_fields(py: Python<'_>, result: TestResult) -> TestFields<'_> {
+    let null_distribution = result.null_distribution.into_pyarray(py);
+    (result.statistic, result.pvalue, null_distribution, result.bandwidth, result.exact)
+}
+
+pub fn adaptive_fields(py: Python<'_>, result: AdaptiveResult) -> AdaptiveFields<'_> {
+    let [bandwidths, statistics, pvalues] =
+        [result.bandwidths, result.statistics, result.pvalues].map(|v| v.into_pyarray(py));
+    (result.statistic, result.pvalue, bandwidths, statistics, pvalues)
+}
