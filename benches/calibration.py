@@ -1,7 +1,9 @@
-"""Measure both tests' false-positive rates, draw their power curves, and check the splits."""
+"""Measure the tests' false-positive rates, draw their power curves, and check the splits."""
 
 import argparse
 import itertools
+import warnings
+from functools import partial
 
 import matplotlib.pyplot as plt
 import numpy as np
@@ -30,8 +32,47 @@ NULLS = {
 }
 
 
-def null_samples(name):
-    draw, sizes = NULLS[name]
+def normal_rows(n_columns):
+    return lambda rng, size: rng.normal(size=(size, n_columns))
+
+
+def sorted_rows(rng, size):
+    rows = rng.normal(size=(size, 2))
+    return rows[rows[:, 0].argsort()]
+
+
+def binary_rows(rng, size):
+    return rng.integers(2, size=(size, 3))
+
+
+# Up to 511 rows, each is a bin. These are large enough for bins to hold several, or to leave some.
+BINNED_NULLS = {
+    "Continuous, 5 columns": (normal_rows(5), (512, 512)),
+    "Sorted by a column": (sorted_rows, (640, 640)),
+    "Sorted, with rows left over": (sorted_rows, (403, 899)),
+    "0/1, 3 columns": (binary_rows, (500, 400)),
+    "Log-normal, 3 columns": (lambda rng, size: rng.lognormal(size=(size, 3)), (701, 333)),
+    "Sparse, 100 columns": (lambda rng, size: sparse_rows(rng, size)[:, :100], (400, 400)),
+    "One outlier of 1e200": (None, (400, 400)),
+    "Very unequal, sorted": (sorted_rows, (20, 1500)),
+    "Very unequal, 2 columns": (normal_rows(2), (20, 100_000)),
+    "Very unequal, 1 column": (normal_rows(1), (20, 100_000)),
+}
+
+
+def one_outlier(sizes):
+    def draw(rng):
+        pooled = rng.normal(size=(sum(sizes), 3))
+        pooled[rng.integers(len(pooled))] = 1e200
+        return np.split(pooled, sizes[:1])
+
+    return draw
+
+
+def null_samples(name, nulls=NULLS):
+    draw, sizes = nulls[name]
+    if draw is None:
+        return one_outlier(sizes)
     return lambda rng: [draw(rng, size) for size in sizes]
 
 
@@ -40,15 +81,15 @@ def mean_shift(shift):
     return lambda rng: (rng.normal(size=(100, 5)), rng.normal(shift * np.eye(5)[0], size=(100, 5)))
 
 
-def blobs(ratio):
-    """300 + 300 rows from a 3 × 3 grid of normal blobs, 10 apart, with unit variances.
+def blobs(ratio, size=300):
+    """Two samples from a 3 × 3 grid of normal blobs, 10 apart, with unit variances.
 
     The second sample's columns are correlated so that its eigenvalues have this ratio.
     """
 
     def draw(rng, correlation):
-        noise = rng.multivariate_normal([0, 0], [[1, correlation], [correlation, 1]], 300)
-        return 10 * rng.integers(3, size=(300, 2)) + noise
+        noise = rng.multivariate_normal([0, 0], [[1, correlation], [correlation, 1]], size)
+        return 10 * rng.integers(3, size=(size, 2)) + noise
 
     return lambda rng: (draw(rng, 0), draw(rng, (ratio - 1) / (ratio + 1)))
 
@@ -80,6 +121,27 @@ def uniformity_of_splits(n_x, n_y, n_seeds):
 def describe(outcome):
     low, high = outcome.proportion_ci()
     return f"{outcome.statistic:.1%} ({100 * low:.1f}–{100 * high:.1f})"
+
+
+def print_rates_of_methods(n_runs):
+    """The adaptive test has eight bandwidths, so it gets fewer runs, as do the largest samples."""
+    columns = list(itertools.product(TESTS.items(), ("binned", "landmarks")))
+    titles = [f'`{name}`, `"{method}"`' for (name, _), method in columns]
+    print(f"| Data | Rows | {' | '.join(titles)} |\n|{'---|' * 6}")
+    for case, (_, (m, n)) in BINNED_NULLS.items():
+        cells = []
+        for seed, ((name, test), method) in enumerate(columns):
+            runs = n_runs if name == "mmd_test" else n_runs // 4
+            if n == 100_000:
+                runs //= 2 if method == "landmarks" else 8
+            if n == 100_000 and method == "binned" and ("2 col" in case or name != "mmd_test"):
+                cells.append("Too slow")
+                continue
+            samples = null_samples(case, BINNED_NULLS)
+            with warnings.catch_warnings(action="ignore", category=UserWarning):
+                outcome = rejections(partial(test, method=method), samples, max(runs, 1), seed=seed)
+            cells.append(describe(outcome))
+        print(f"| {case} | {m} + {n:,} | {' | '.join(cells)} |", flush=True)
 
 
 def draw_power(path, n_runs):
@@ -114,6 +176,7 @@ def main():
     for name, (_, (m, n)) in NULLS.items():
         rates = (describe(rejections(t, null_samples(name), args.runs)) for t in TESTS.values())
         print(f"| {name} | {m} + {n} | {' | '.join(rates)} |", flush=True)
+    print_rates_of_methods(args.runs // 2)
     for m, n in ((4, 5), (8, 3), (2, 40)):
         pvalue = uniformity_of_splits(m, n, args.runs)
         print(f"Uniformity of the splits of {m} + {n} rows: chi-square p = {pvalue:.2f}")

@@ -4,6 +4,8 @@
 //! have one size and are permuted. The others hold the rows that are left over, and stay where
 //! they are. The permutations of the bins are a subgroup of those of the rows, so the test is valid.
 
+use std::ops::Range;
+
 use crate::error::Result;
 use crate::memory;
 use crate::random::{Random, Shuffle, Stream};
@@ -84,7 +86,7 @@ impl Bins {
         let [x, y] = &self.deals;
         let mut order = memory::filled(0, x.n_rows + y.n_rows, "the bins")?;
         for (deal, first) in [(x, 0), (y, x.n_rows)] {
-            (0..deal.n_rows).for_each(|row| order[first + deal.slot(row)] = first + row);
+            deal.for_each_slot(0..deal.n_rows, |row, slot| order[first + slot] = first + row);
         }
         Ok(order)
     }
@@ -95,20 +97,22 @@ impl Deal {
         self.n_bins + (self.n_rows - self.n_bins * self.bin_size).div_ceil(self.fixed_cell_size)
     }
 
-    /// The cell of a row. It needs only the row's position, so blocks can be read in any order.
-    #[inline]
-    pub fn cell(&self, row: usize) -> usize {
-        let slot = self.slot(row);
-        match slot.checked_sub(self.n_bins * self.bin_size) {
-            None => slot / self.bin_size,
-            Some(beyond) => self.n_bins + beyond / self.fixed_cell_size,
-        }
+    /// Appends the rows' cells. They depend only on position, so blocks can come in any order.
+    pub fn find_cells(&self, rows: Range<usize>, cells: &mut Vec<usize>) {
+        self.for_each_slot(rows, |_, slot| {
+            cells.push(match slot.checked_sub(self.n_bins * self.bin_size) {
+                None => slot / self.bin_size,
+                Some(beyond) => self.n_bins + beyond / self.fixed_cell_size,
+            });
+        });
     }
 
-    /// A row's place once the sample is shuffled. Each cell is a run of such places.
-    #[inline]
-    fn slot(&self, row: usize) -> usize {
-        self.shuffle.as_ref().map_or(row, |shuffle| shuffle.place(row))
+    /// Visits each row with its place in the shuffled sample. A cell is a run of such places.
+    fn for_each_slot(&self, rows: Range<usize>, mut visit: impl FnMut(usize, usize)) {
+        match &self.shuffle {
+            Some(shuffle) => shuffle.for_each(rows, visit),
+            None => rows.for_each(|row| visit(row, row)),
+        }
     }
 
     fn first_slot(&self, cell: usize) -> usize {
@@ -122,6 +126,12 @@ impl Deal {
 mod tests {
     use super::*;
 
+    fn cells_of(deal: &Deal) -> Vec<usize> {
+        let mut cells = Vec::new();
+        deal.find_cells(0..deal.n_rows, &mut cells);
+        cells
+    }
+
     #[test]
     fn every_row_lands_in_one_cell_and_all_bins_have_one_size() {
         for sizes in [[2, 2], [256, 256], [257, 256], [1000, 1003], [20, 100_000], [9001, 70]] {
@@ -130,7 +140,7 @@ mod tests {
             for deal in &bins.deals {
                 let first = counts.len();
                 counts.resize(first + deal.n_cells(), 0);
-                (0..deal.n_rows).for_each(|row| counts[first + deal.cell(row)] += 1);
+                cells_of(deal).into_iter().for_each(|cell| counts[first + cell] += 1);
             }
             let cells = bins.cells();
             assert_eq!(counts, Vec::from_iter(cells.iter().map(|cell| cell.size)));
@@ -142,11 +152,12 @@ mod tests {
     #[test]
     fn rows_share_a_bin_as_often_as_by_chance_however_far_apart_they_are() {
         // The 128 rows of x fill 32 bins of four.
-        let deals = Vec::from_iter((0..20_000).map(|seed| Bins::new([128, 2000], seed)));
+        let deals = Vec::from_iter(
+            (0..20_000).map(|seed| cells_of(&Bins::new([128, 2000], seed).deals[0])),
+        );
         let expected = 20_000.0 * 3.0 / 127.0;
         for other in 1..128 {
-            let shares = |bins: &&Bins| bins.deals[0].cell(0) == bins.deals[0].cell(other);
-            let count = deals.iter().filter(shares).count() as f64;
+            let count = deals.iter().filter(|cells| cells[0] == cells[other]).count() as f64;
             assert!((count - expected).abs() < 4.5 * f64::sqrt(expected), "row {other}");
         }
     }

@@ -1,5 +1,7 @@
 //! A keyed random generator. It is spelled out here so that no upgrade can change a result.
 
+use std::ops::Range;
+
 /// Steele, Lea and Flood's SplitMix64.
 pub struct Random(u64);
 
@@ -64,18 +66,31 @@ impl Shuffle {
         Self { len, side, shifts: (0..side).map(draw).collect() }
     }
 
+    /// Hands each of the `numbers` and its place to `visit`, in order.
     #[inline]
-    pub fn place(&self, mut number: usize) -> usize {
-        loop {
-            let (mut a, mut b) = (number / self.side, number % self.side);
-            for round in 0..Self::ROUNDS {
-                let shifted = a + self.shifts[b][round] as usize;
-                (a, b) = (b, shifted.min(shifted.wrapping_sub(self.side)));
-            }
-            number = a * self.side + b;
-            if number < self.len {
-                return number;
+    pub fn for_each(&self, numbers: Range<usize>, mut visit: impl FnMut(usize, usize)) {
+        // Several numbers go through in lockstep, so that their look-ups overlap.
+        for first in numbers.clone().step_by(8) {
+            let places =
+                self.scramble::<8>(std::array::from_fn(|at| (first + at).min(self.len - 1)));
+            for (number, mut place) in (first..numbers.end).zip(places) {
+                while place >= self.len {
+                    [place] = self.scramble([place]);
+                }
+                visit(number, place);
             }
         }
+    }
+
+    #[inline(always)]
+    fn scramble<const N: usize>(&self, numbers: [usize; N]) -> [usize; N] {
+        let mut points = numbers.map(|number| (number / self.side, number % self.side));
+        for round in 0..Self::ROUNDS {
+            for (a, b) in &mut points {
+                let shifted = *a + self.shifts[*b][round] as usize;
+                (*a, *b) = (*b, shifted.min(shifted.wrapping_sub(self.side)));
+            }
+        }
+        points.map(|(a, b)| a * self.side + b)
     }
 }

@@ -63,16 +63,34 @@ const LN_2_TAIL: f64 = 1.908_214_929_270_587_7e-10;
 /// e^x for x ≤ 0, within two units in the last place.
 #[inline(always)]
 pub fn exp<S: Simd>(simd: S, x: f64x8<S>) -> f64x8<S> {
+    exp_each(simd, [x])[0]
+}
+
+/// [`exp`] of several vectors in lockstep, so that their long chains of operations overlap.
+#[inline(always)]
+pub fn exp_each<S: Simd, const N: usize>(simd: S, x: [f64x8<S>; N]) -> [f64x8<S>; N] {
     // x = n ln 2 + r, so that e^x = 2^n e^r.
-    let rounded = x.mul_add(std::f64::consts::LOG2_E, ROUNDER);
-    let n = rounded - ROUNDER;
-    let r = n.mul_add(-LN_2_TAIL, n.mul_add(-LN_2_HEAD, x));
-    let mut series = f64x8::splat(simd, TAYLOR[TAYLOR.len() - 1]);
-    for k in (0..TAYLOR.len() - 1).rev() {
-        series = series.mul_add(r, TAYLOR[k]);
+    let (mut rounded, mut r) = (x, x);
+    for i in 0..N {
+        rounded[i] = x[i].mul_add(std::f64::consts::LOG2_E, ROUNDER);
+        let n = rounded[i] - ROUNDER;
+        r[i] = n.mul_add(-LN_2_TAIL, n.mul_add(-LN_2_HEAD, x[i]));
     }
-    let bits: u64x8<S> = series.to_bits() + (rounded.to_bits() << 52);
-    x.simd_ge(MIN_EXPONENT).select(f64x8::from_bits(bits), f64x8::splat(simd, 0.0))
+    let mut series = [f64x8::splat(simd, TAYLOR[TAYLOR.len() - 1]); N];
+    // If the compiler saw how many terms there are, it would finish one vector before the next.
+    let terms = &TAYLOR[..TAYLOR.len() - 1];
+    let terms = if N > 1 { std::hint::black_box(terms) } else { terms };
+    for &term in terms.iter().rev() {
+        for i in 0..N {
+            series[i] = series[i].mul_add(r[i], term);
+        }
+    }
+    for i in 0..N {
+        let bits: u64x8<S> = series[i].to_bits() + (rounded[i].to_bits() << 52);
+        series[i] =
+            x[i].simd_ge(MIN_EXPONENT).select(f64x8::from_bits(bits), f64x8::splat(simd, 0.0));
+    }
+    series
 }
 
 /// An array that starts on a cache line.
@@ -85,18 +103,29 @@ pub struct Aligned<T>(pub T);
 #[inline(always)]
 pub fn products<S: Simd, V: SimdFloat<S>, const ROWS: usize>(
     simd: S,
-    mut rows: [&[V::Element]; ROWS],
+    rows: [&[V::Element]; ROWS],
     strip: &[Aligned<V::Array>],
 ) -> [V; ROWS] {
-    // With equal lengths the loop needs no bounds checks.
-    for row in &mut rows {
-        *row = &row[..strip.len()];
+    // Taking columns in runs saves on counting, and equal lengths save the bounds checks.
+    const RUN: usize = 2;
+    let (runs, rest) = strip.as_chunks::<RUN>();
+    let mut row_runs: [&[[V::Element; RUN]]; ROWS] = [&[]; ROWS];
+    for (row_runs, row) in row_runs.iter_mut().zip(rows) {
+        *row_runs = &row.as_chunks().0[..runs.len()];
     }
     let mut sums = [V::splat(simd, V::Element::default()); ROWS];
-    for column in 0..strip.len() {
-        let others = V::load_array_ref(simd, &strip[column].0);
-        for index in 0..ROWS {
-            sums[index] = others.mul_add(V::splat(simd, rows[index][column]), sums[index]);
+    for run in 0..runs.len() {
+        for step in 0..RUN {
+            let others = V::load_array_ref(simd, &runs[run][step].0);
+            for (sum, row) in sums.iter_mut().zip(row_runs) {
+                *sum = others.mul_add(V::splat(simd, row[run][step]), *sum);
+            }
+        }
+    }
+    for (step, others) in rest.iter().enumerate() {
+        let others = V::load_array_ref(simd, &others.0);
+        for (sum, row) in sums.iter_mut().zip(rows) {
+            *sum = others.mul_add(V::splat(simd, row[runs.len() * RUN + step]), *sum);
         }
     }
     sums

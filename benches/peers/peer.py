@@ -14,11 +14,14 @@ N_PERMUTATIONS = 999
 ALPHA = 0.05
 
 
-def fast_mmd(x, y, bandwidth, seed):
+def fast_mmd(x, y, bandwidth, seed, method="full", n_landmarks=None):
     from fast_mmd import mmd_test
 
     # The others are handed the bandwidth. This one's time includes finding it.
-    result = mmd_test(x, y, n_permutations=N_PERMUTATIONS, random_state=seed, n_threads=1)
+    options = {"method": method, "n_landmarks": int(n_landmarks) if n_landmarks else None}
+    result = mmd_test(
+        x, y, n_permutations=N_PERMUTATIONS, random_state=seed, n_threads=1, **options
+    )
     return result.statistic, result.pvalue <= ALPHA
 
 

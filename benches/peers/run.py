@@ -17,7 +17,7 @@ from pathlib import Path
 
 import numpy as np
 
-from fast_mmd import median_bandwidth
+from fast_mmd import _style, median_bandwidth
 
 HERE = Path(__file__).resolve().parent
 REQUIREMENTS = {
@@ -25,6 +25,14 @@ REQUIREMENTS = {
     "frouros": "frouros==0.9.0",
     "alibi-detect": "alibi-detect[torch]==0.13.0 torch==2.8.0",  # It needs torch.jit.script.
     "goodpoints": "goodpoints==0.6.3",
+}
+# In the comparison of power: each point's label, and its peer and options.
+CONTENDERS = {
+    "32 landmarks": ("fast_mmd", "landmarks", "32"),
+    "256 landmarks": ("fast_mmd", "landmarks"),
+    "binned": ("fast_mmd", "binned"),
+    "full": ("fast_mmd",),
+    **{f"g = {g}": ("goodpoints", g) for g in "0123"},
 }
 ONE_THREAD = {f"{pool}_NUM_THREADS": "1" for pool in ("OMP", "OPENBLAS", "MKL", "NUMBA")}
 
@@ -80,11 +88,35 @@ def compare_exact_tests(names, path, args):
 def compare_power(path, args):
     print("\n| 4,096 + 4,096 rows | Seconds | Power |\n|---|---|---|")
     save_trials(path, n_trials=200, n_rows=4096, shift=0.1)
-    for name, *options in (["fast_mmd"], *(["goodpoints", g] for g in "0123")):
+    points = {}
+    for label, (name, *options) in CONTENDERS.items():
         result = measure(name, path, args, *options)
         if isinstance(result, dict):
-            result = f"{result['seconds']:.3g} | {result['power']:.0%}"
-        print(f"| {', g = '.join([name, *options])} | {result} |", flush=True)
+            points[label] = result
+            result = f"{result['seconds']:.3g} | {result['power']:.1%}"
+        print(f"| {label} | {result} |", flush=True)
+    draw_power(points, args.figure)
+
+
+def draw_power(points, path):
+    import matplotlib.pyplot as plt
+
+    figure, ax = plt.subplots(figsize=(7, 3.6), layout="constrained")
+    for library, title, color in (
+        ("fast_mmd", "fast_mmd", _style.BLUE),
+        ("goodpoints", "Compress Then Test", _style.ORANGE),
+    ):
+        own = {label: point for label, point in points.items() if CONTENDERS[label][0] == library}
+        seconds, powers = ([point[key] for point in own.values()] for key in ("seconds", "power"))
+        ax.semilogx(seconds, powers, "o-", color=color, label=title, markersize=4)
+        for index, (label, *place) in enumerate(zip(own, seconds, powers, strict=True)):
+            is_above = library == "fast_mmd" and index % 2 == 0
+            offset = (0, 7) if is_above else (8, -13)
+            ax.annotate(label, place, offset, textcoords="offset points", ha="center", size=8)
+    _style.styled_axes(ax).set(xlabel="Seconds", ylabel="Power", ylim=(0, 1))
+    ax.margins(x=0.1)
+    ax.legend(frameon=False, loc="lower right")
+    figure.savefig(path, dpi=110)
 
 
 def main():
@@ -93,6 +125,7 @@ def main():
     parser.add_argument("--seconds", type=int, default=120, help="time cap for each run")
     parser.add_argument("--gigabytes", type=float, default=8, help="memory cap for each run")
     parser.add_argument("--environments", type=Path, default=HERE.parents[1] / ".venv-peers")
+    parser.add_argument("--figure", default=HERE.parents[1] / "docs/images/power-and-time.png")
     args = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "trials.npz")

@@ -7,7 +7,7 @@ use crate::bandwidth::range_of_tiles;
 use crate::distance::Distances;
 use crate::error::Result;
 use crate::parallel::Workers;
-use crate::simd::{MIN_EXPONENT, exp};
+use crate::simd::{MIN_EXPONENT, exp_each};
 use crate::tile::{Panel, Scratch, Tile, Tiled, Visit};
 
 pub const EXP_TILE_COST: f64 = 350.0;
@@ -60,7 +60,13 @@ impl Kernel for Gaussian<'_> {
 
 #[inline(always)]
 fn exponentiate<S: Simd>(simd: S, slope: f64, tile: &mut Tile) {
-    for values in tile.vectors_mut() {
-        exp(simd, f64x8::load_array_ref(simd, values) * slope).store_array(values);
+    for row in tile.vectors_mut().as_chunks_mut::<4>().0 {
+        let mut exponents = [f64x8::splat(simd, slope); 4];
+        for (exponent, values) in exponents.iter_mut().zip(&*row) {
+            *exponent *= f64x8::load_array_ref(simd, values);
+        }
+        for (values, kernel) in row.iter_mut().zip(exp_each(simd, exponents)) {
+            kernel.store_array(values);
+        }
     }
 }

@@ -70,7 +70,7 @@ impl Plan {
     pub fn sums(&self, sampled: Sample, block: Block, workers: &Workers) -> Result<Vec<u64>> {
         let space = self.space(sampled)?;
         let landmarks = space.round_all(sampled.head(self.n_landmarks))?;
-        let pass = Pass::new(space, landmarks, &self.kept, &self.bandwidths)?;
+        let pass = Pass::new(space, &landmarks, &self.kept, &self.bandwidths)?;
         pass.sums(block, &Bins::new(self.sizes, self.seed).deals[block.sample], workers)
     }
 

@@ -1,8 +1,11 @@
 //! The one pass over the rows, which sums k(row, landmark) for each cell and landmark.
 //!
-//! Rows come in chunks, and landmarks in *strips* of 16. A chunk's squared distances to one strip
-//! stay in the L1 cache while the kernel of each bandwidth is taken from them. Kernel values are
+//! Rows come in chunks, and landmarks in *strips* of 16. A few rows' squared distances to one strip
+//! stay in registers while the kernel of each bandwidth is taken from them. Kernel values are
 //! rounded to integers, so their sums are exact, whatever the threads and the blocks.
+//!
+//! Rows near the center get their distances from inner products. For the others those would cancel,
+//! so they take direct differences, at twice the cost.
 
 use std::ops::Range;
 use std::sync::Mutex;
@@ -26,18 +29,17 @@ const REGISTER_ROWS: usize = 6;
 const CHUNK_ROWS: usize = 32 * REGISTER_ROWS;
 /// Chunks of wide rows are shorter, to stay within this many values and so in the L2 cache.
 const CHUNK_VALUES: usize = 72 << 10;
-/// Up to this many columns are subtracted directly. More go through inner products.
-const NARROW: usize = 24;
-/// An inner product that leaves less than this share of the squared norms is not trusted.
-const CANCELLATION: f32 = 1.0 / 64.0;
+/// A row is near the center if its squared norm makes a binary exponent of at most this. The
+/// rounding of its inner products then changes no kernel value by more than a few millionths.
+const NEAR: f32 = 4.0;
 
 type Lanes<T> = Aligned<[T; LANES]>;
 
 pub struct Pass {
     space: Space,
-    landmarks: Rounded,
-    /// The landmarks in use.
-    kept: Vec<usize>,
+    /// The number of landmarks in use.
+    n_kept: usize,
+    is_sparse: bool,
     /// For each strip and column, the landmarks' values.
     strips: Vec<Lanes<f32>>,
     squared_norms: Vec<Lanes<f32>>,
@@ -49,14 +51,12 @@ pub struct Pass {
 /// One thread's buffers, and the sums that it has not yet handed in.
 #[derive(Default)]
 struct Pending {
-    /// For each strip, bandwidth and cell.
+    /// For each strip, bandwidth and cell. One more cell takes the rows that fill up a group.
     sums: Vec<Lanes<u32>>,
     /// For each cell, how many rows `sums` holds.
     counts: Vec<usize>,
     rows: Rounded,
     cells: Vec<usize>,
-    squared_norms: Vec<f32>,
-    distances: Vec<Lanes<f32>>,
     /// For each strip and row, the rare columns' share of the distances.
     rare_distances: Vec<Lanes<f32>>,
     rare_row: Vec<f64>,
@@ -65,7 +65,7 @@ struct Pending {
 impl Pass {
     pub fn new(
         space: Space,
-        landmarks: Rounded,
+        landmarks: &Rounded,
         kept: &[usize],
         bandwidths: &[f64],
     ) -> Result<Self> {
@@ -75,13 +75,14 @@ impl Pass {
         for (index, &landmark) in kept.iter().enumerate() {
             let (strip, lane, row) = (index / LANES, index % LANES, landmarks.row(landmark));
             strips[strip * width..].iter_mut().zip(row).for_each(|(lanes, &v)| lanes.0[lane] = v);
-            squared_norms[strip].0[lane] = sum_of_squares(row, row, |value, _| value);
+            squared_norms[strip].0[lane] = squared_norm(row);
         }
-        let rare = RareIndex::new(&space, &landmarks, kept.iter().copied())?;
+        let rare = RareIndex::new(&space, landmarks, kept.iter().copied())?;
         let slope =
             |&bandwidth: &f64| (super::slope(&space, bandwidth) * std::f64::consts::LOG2_E) as f32;
         let slopes = bandwidths.iter().map(slope).collect();
-        Ok(Self { space, landmarks, kept: kept.to_vec(), strips, squared_norms, rare, slopes })
+        let (n_kept, is_sparse) = (kept.len(), !landmarks.rare.is_empty());
+        Ok(Self { space, n_kept, is_sparse, strips, squared_norms, rare, slopes })
     }
 
     /// The block's sums for each bandwidth, cell and kept landmark, in that order.
@@ -91,21 +92,24 @@ impl Pass {
             refuse!("a block of x or y has more rows than its shape says; rebuild the array");
         }
         let (n_strips, n_sums) = (self.squared_norms.len(), self.slopes.len() * deal.n_cells());
-        let totals = Mutex::new(memory::filled(0, n_sums * self.kept.len(), PURPOSE)?);
+        let totals = Mutex::new(memory::filled(0, n_sums * self.n_kept, PURPOSE)?);
         let new_pending = || {
             Ok(Pending {
-                sums: memory::filled(Lanes::default(), n_strips * n_sums, PURPOSE)?,
+                sums: memory::filled(
+                    Lanes::default(),
+                    n_strips * (n_sums + self.slopes.len()),
+                    PURPOSE,
+                )?,
                 counts: vec![0; deal.n_cells()],
-                distances: vec![Lanes::default(); CHUNK_ROWS],
                 ..Default::default()
             })
         };
 
-        let rare_width = if self.landmarks.rare.is_empty() { 0 } else { self.kept.len() };
+        let rare_width = if self.is_sparse { self.n_kept } else { 0 };
         let fitting = CHUNK_VALUES / (self.space.width() + rare_width) / REGISTER_ROWS;
         let chunk_rows = (fitting.max(4) * REGISTER_ROWS).min(CHUNK_ROWS);
         let per_pair = 0.25 * self.slopes.len() as f64 + 0.02 * self.space.width() as f64;
-        let row_cost = 20.0 + per_pair * self.kept.len() as f64 + 2.0 * rare_width as f64;
+        let row_cost = 20.0 + per_pair * self.n_kept as f64 + 2.0 * rare_width as f64;
         workers.expect(row_cost * n_rows as f64);
         let add_chunk = |pending: &mut Pending, first: usize| {
             let rows = first..n_rows.min(first + chunk_rows);
@@ -130,7 +134,7 @@ impl Pass {
     ) {
         let mut cells = std::mem::take(&mut pending.cells);
         cells.clear();
-        cells.extend(rows.map(|row| deal.cell(row)));
+        deal.find_cells(rows, &mut cells);
         cells.iter().for_each(|&cell| pending.counts[cell] += 1);
         for &cell in &cells {
             if pending.counts[cell] > MOST_PENDING {
@@ -143,10 +147,12 @@ impl Pass {
 
     /// Moves a cell's pending sums to the totals.
     fn hand_in(&self, cell: usize, pending: &mut Pending, totals: &Mutex<Vec<u64>>) {
-        let (n_cells, n_kept) = (pending.counts.len(), self.kept.len());
+        let (n_cells, n_kept) = (pending.counts.len(), self.n_kept);
         let mut totals = totals.lock().expect("no thread panicked");
-        for at in (0..self.slopes.len()).map(|bandwidth| bandwidth * n_cells + cell) {
-            let strips = pending.sums[at..].iter_mut().step_by(self.slopes.len() * n_cells);
+        for bandwidth in 0..self.slopes.len() {
+            let strips = pending.sums[bandwidth * (n_cells + 1) + cell..].iter_mut();
+            let strips = strips.step_by(self.slopes.len() * (n_cells + 1));
+            let at = bandwidth * n_cells + cell;
             for (totals, sums) in totals[at * n_kept..][..n_kept].chunks_mut(LANES).zip(strips) {
                 let sums = std::mem::take(sums).0;
                 totals.iter_mut().zip(sums).for_each(|(total, sum)| *total += u64::from(sum));
@@ -164,39 +170,63 @@ impl Pass {
     ) -> Result<()> {
         let (n_rows, width, n_cells) = (rows.len(), self.space.width(), pending.counts.len());
         self.space.round(block, rows, &mut pending.rows)?;
-        pending.rows.dense.resize(n_rows.next_multiple_of(REGISTER_ROWS) * width, 0.0);
-        if width > NARROW {
-            pending.squared_norms.clear();
-            for row in pending.rows.dense.chunks_exact(width) {
-                pending.squared_norms.push(sum_of_squares(row, row, |value, _| value));
+        self.find_rare_distances(pending);
+        let Pending { sums, rows, cells, rare_distances, .. } = pending;
+        let steepest = self.slopes.iter().fold(0.0, |steepest, slope| slope.abs().max(steepest));
+        let mut near = Groups::<REGISTER_ROWS>::new(n_rows, n_cells);
+        // Differences need registers of their own, so fewer rows fit than for products.
+        let mut far = Groups::<{ REGISTER_ROWS - 2 }>::new(n_rows, n_cells);
+        for (number, (values, &cell)) in rows.dense.chunks_exact(width).zip(&*cells).enumerate() {
+            let norm = squared_norm(values);
+            if norm * steepest <= NEAR {
+                near.push(number, values, norm, cell);
+            } else {
+                far.push(number, values, norm, cell);
             }
         }
-        self.find_rare_distances(pending);
 
-        let Pending { sums, rows, cells, squared_norms, distances, rare_distances, .. } = pending;
-        for (strip, sums) in sums.chunks_exact_mut(self.slopes.len() * n_cells).enumerate() {
-            if width > NARROW {
-                self.multiply(simd, strip, rows, squared_norms, distances);
-            } else {
-                subtract(simd, &self.strips[strip * width..][..width], rows, distances);
-            }
-            if !rare_distances.is_empty() {
-                for (lanes, rare) in
-                    distances.iter_mut().zip(&rare_distances[strip * n_rows..][..n_rows])
-                {
-                    let rare = f32x16::load_array_ref(simd, &rare.0);
-                    (f32x16::load_array_ref(simd, &lanes.0) + rare).store_array(&mut lanes.0);
+        for (strip, sums) in sums.chunks_exact_mut(self.slopes.len() * (n_cells + 1)).enumerate() {
+            let landmarks = &self.strips[strip * width..][..width];
+            let norms = f32x16::load_array_ref(simd, &self.squared_norms[strip].0);
+            let rare = self.is_sparse.then(|| &rare_distances[strip * n_rows..][..n_rows]);
+            for group in &near.groups {
+                let mut distances: [f32x16<S>; _] = products(simd, group.values, landmarks);
+                for (distance, norm) in distances.iter_mut().zip(group.squared_norms) {
+                    *distance = distance.mul_add(-2.0, norms + norm);
                 }
+                self.add_kernels(simd, group, distances, rare, sums, n_cells);
             }
-            for (sums, &slope) in sums.chunks_exact_mut(n_cells).zip(&self.slopes) {
-                for (lanes, &cell) in distances.iter().zip(&*cells) {
-                    let kernel = scaled_exp2(simd, f32x16::load_array_ref(simd, &lanes.0) * slope);
-                    let sums = &mut sums[cell].0;
-                    (u32x16::load_array_ref(simd, sums) + kernel).store_array(sums);
-                }
+            for group in &far.groups {
+                let distances = subtract(simd, group.values, landmarks);
+                self.add_kernels(simd, group, distances, rare, sums, n_cells);
             }
         }
         Ok(())
+    }
+
+    /// Adds a group's kernel values at one strip to the sums of its cells.
+    #[inline(always)]
+    fn add_kernels<S: Simd, const N: usize>(
+        &self,
+        simd: S,
+        group: &Group<N>,
+        mut distances: [f32x16<S>; N],
+        rare: Option<&[Lanes<f32>]>,
+        sums: &mut [Lanes<u32>],
+        n_cells: usize,
+    ) {
+        if let Some(rare) = rare {
+            for (distance, number) in distances.iter_mut().zip(group.numbers) {
+                *distance += f32x16::load_array_ref(simd, &rare[number].0);
+            }
+        }
+        for (bandwidth, &slope) in self.slopes.iter().enumerate() {
+            for (distance, cell) in distances.into_iter().zip(group.cells) {
+                let sums = &mut sums[bandwidth * (n_cells + 1) + cell].0;
+                (u32x16::load_array_ref(simd, sums) + scaled_exp2(simd, distance * slope))
+                    .store_array(sums);
+            }
+        }
     }
 
     #[inline(always)]
@@ -215,78 +245,77 @@ impl Pass {
             }
         }
     }
+}
 
-    /// The rows' squared distances to a strip, from inner products where those do not cancel.
+/// Rows of a chunk whose distances are in registers together.
+struct Group<'a, const N: usize> {
+    numbers: [usize; N],
+    values: [&'a [f32]; N],
+    squared_norms: [f32; N],
+    cells: [usize; N],
+}
+
+/// Rows, `N` at a time. The last group is filled up with copies, which go to a spare cell.
+struct Groups<'a, const N: usize> {
+    groups: Vec<Group<'a, N>>,
+    n_rows: usize,
+    spare_cell: usize,
+}
+
+impl<'a, const N: usize> Groups<'a, N> {
+    fn new(most_rows: usize, spare_cell: usize) -> Self {
+        Self { groups: Vec::with_capacity(most_rows.div_ceil(N)), n_rows: 0, spare_cell }
+    }
+
     #[inline(always)]
-    fn multiply<S: Simd>(
-        &self,
-        simd: S,
-        strip: usize,
-        rows: &Rounded,
-        squared_norms: &[f32],
-        distances: &mut [Lanes<f32>],
-    ) {
-        let columns = &self.strips[strip * rows.width..][..rows.width];
-        for top in (0..rows.len()).step_by(REGISTER_ROWS) {
-            let group = std::array::from_fn(|index| rows.row(top + index));
-            let sums: [f32x16<S>; REGISTER_ROWS] = products(simd, group, columns);
-            for (lanes, sum) in distances[top..].iter_mut().zip(sums) {
-                sum.store_array(&mut lanes.0);
-            }
+    fn push(&mut self, number: usize, values: &'a [f32], squared_norm: f32, cell: usize) {
+        let at = self.n_rows % N;
+        if at == 0 {
+            self.groups.push(Group {
+                numbers: [number; N],
+                values: [values; N],
+                squared_norms: [squared_norm; N],
+                cells: [self.spare_cell; N],
+            });
         }
-        let strip_norms = f32x16::load_array_ref(simd, &self.squared_norms[strip].0);
-        for (row, (lanes, &norm)) in distances.iter_mut().zip(squared_norms).enumerate() {
-            let norms = strip_norms + norm;
-            let distance = f32x16::load_array_ref(simd, &lanes.0).mul_add(-2.0, norms);
-            distance.store_array(&mut lanes.0);
-            let mut close = distance.simd_lt(norms * CANCELLATION).to_bitmask();
-            while close != 0 {
-                let lane = close.trailing_zeros() as usize;
-                close &= close - 1;
-                // The lanes that fill up the last strip hold zeros, which never cancel.
-                let landmark = self.landmarks.row(self.kept[strip * LANES + lane]);
-                lanes.0[lane] = sum_of_squares(rows.row(row), landmark, |a, b| a - b);
-            }
-        }
+        let group = &mut self.groups[self.n_rows / N];
+        (group.numbers[at], group.values[at]) = (number, values);
+        (group.squared_norms[at], group.cells[at]) = (squared_norm, cell);
+        self.n_rows += 1;
     }
 }
 
 /// The rows' squared distances to a strip, from their differences.
 #[inline(always)]
-fn subtract<S: Simd>(simd: S, strip: &[Lanes<f32>], rows: &Rounded, distances: &mut [Lanes<f32>]) {
-    // Differences need registers of their own, so fewer rows fit than for products.
-    const ROWS: usize = REGISTER_ROWS / 2;
-    let width = strip.len();
-    for (group, distances) in
-        rows.dense.chunks_exact(ROWS * width).zip(distances.as_chunks_mut::<ROWS>().0)
-    {
-        let group: [&[f32]; ROWS] = std::array::from_fn(|row| &group[row * width..][..width]);
-        let mut sums = [f32x16::splat(simd, 0.0); ROWS];
-        for column in 0..width {
-            let landmarks = f32x16::load_array_ref(simd, &strip[column].0);
-            for row in 0..ROWS {
-                let difference = landmarks - group[row][column];
-                sums[row] = difference.mul_add(difference, sums[row]);
-            }
-        }
-        for (lanes, sum) in distances.iter_mut().zip(sums) {
-            sum.store_array(&mut lanes.0);
+fn subtract<S: Simd, const N: usize>(
+    simd: S,
+    mut rows: [&[f32]; N],
+    strip: &[Lanes<f32>],
+) -> [f32x16<S>; N] {
+    for row in &mut rows {
+        *row = &row[..strip.len()];
+    }
+    let mut sums = [f32x16::splat(simd, 0.0); N];
+    for column in 0..strip.len() {
+        let landmarks = f32x16::load_array_ref(simd, &strip[column].0);
+        for (sum, row) in sums.iter_mut().zip(rows) {
+            let difference = landmarks - row[column];
+            *sum = difference.mul_add(difference, *sum);
         }
     }
+    sums
 }
 
-/// The sum over the columns of the square of `term`.
 #[inline(always)]
-fn sum_of_squares(a: &[f32], b: &[f32], term: impl Fn(f32, f32) -> f32) -> f32 {
-    let ((a_chunks, a_rest), (b_chunks, b_rest)) = (a.as_chunks::<LANES>(), b.as_chunks::<LANES>());
-    let mut sums = [0.0; LANES];
-    for (a, b) in a_chunks.iter().zip(b_chunks) {
-        for lane in 0..LANES {
-            sums[lane] += term(a[lane], b[lane]).powi(2);
+fn squared_norm(row: &[f32]) -> f32 {
+    let (chunks, rest) = row.as_chunks::<8>();
+    let mut sums = [0.0; 8];
+    for chunk in chunks {
+        for (sum, value) in sums.iter_mut().zip(chunk) {
+            *sum += value * value;
         }
     }
-    let rest: f32 = a_rest.iter().zip(b_rest).map(|(&a, &b)| term(a, b).powi(2)).sum();
-    sums.iter().sum::<f32>() + rest
+    sums.iter().sum::<f32>() + rest.iter().map(|value| value * value).sum::<f32>()
 }
 
 /// [`ONE`] × 2^x for x ≤ 0, rounded down to an integer.

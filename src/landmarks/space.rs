@@ -67,6 +67,8 @@ impl Rounded {
 pub struct Space {
     /// One value for each dense column.
     center: Vec<f64>,
+    /// The center over and over, so that narrow rows too are rounded in long runs of vectors.
+    repeated_center: Vec<f64>,
     /// A power of two that brings the bandwidth and the rows' usual spread to at most about 1.
     pub scale: f64,
     n_columns: usize,
@@ -81,7 +83,13 @@ impl Space {
             false => (None, landmarks.n_columns()),
         };
         let center = memory::filled(0.0, width, PURPOSE)?;
-        let mut space = Self { center, scale: 1.0, n_columns: landmarks.n_columns(), numbers };
+        let mut space = Self {
+            center,
+            repeated_center: Vec::new(),
+            scale: 1.0,
+            n_columns: landmarks.n_columns(),
+            numbers,
+        };
 
         let n_rows = landmarks.n_rows().min(CENTER_ROWS);
         let mut rows = memory::filled(0.0, n_rows * width, PURPOSE)?;
@@ -106,6 +114,7 @@ impl Space {
             *spread = offsets.fold(*spread, |largest, offset| offset.abs().max(largest));
         }
         space.scale = normalizer(median(&mut spreads).max(largest_bandwidth));
+        space.repeated_center = space.center.repeat(512usize.div_ceil(width));
         Ok(space)
     }
 
@@ -179,14 +188,14 @@ impl Space {
         let width = self.width();
         let values = &values[..rows.end * width];
         let own = &values[rows.start * width..];
-        for (rounded, row) in rounded.chunks_exact_mut(width).zip(own.chunks_exact(width)) {
-            for ((rounded, &value), &center) in rounded.iter_mut().zip(row).zip(&self.center) {
+        let (run, mut all_finite) = (self.repeated_center.len(), true);
+        for (rounded, own) in rounded.chunks_mut(run).zip(own.chunks(run)) {
+            for ((rounded, &value), &center) in
+                rounded.iter_mut().zip(own).zip(&self.repeated_center)
+            {
                 *rounded = self.coordinate(value.into(), center) as f32;
+                all_finite &= value.into().is_finite();
             }
-        }
-        let mut all_finite = true;
-        for &value in own {
-            all_finite &= value.into().is_finite();
         }
         if all_finite {
             return Ok(());

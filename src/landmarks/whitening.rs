@@ -133,7 +133,8 @@ impl Whitening {
         kernel: impl Fn(usize, usize) -> f64 + Sync,
         workers: &Workers,
     ) -> Result<Vec<Vec<f64>>> {
-        let rank = self.landmarks().count();
+        let landmarks = Vec::from_iter(self.landmarks());
+        let rank = landmarks.len();
         let mut rows = Growing::all(0..n_rows, rank)?;
         let row_cost = PRODUCT_COST * (rank * rank / 2) as f64;
         workers.run(
@@ -141,10 +142,16 @@ impl Whitening {
             n_rows as f64 * row_cost,
             || Ok(()),
             |(), rows| {
+                // Reading one row at a time keeps the look-ups in the cache.
+                let mut values = Vec::with_capacity(rows.len() * rank);
+                for row in rows.iter() {
+                    values.extend(landmarks.iter().map(|&landmark| kernel(row.index, landmark)));
+                }
                 for stage in &self.stages {
-                    for row in rows.iter_mut() {
-                        for &lane in &stage.taken {
-                            row.kernel[lane] = kernel(row.index, stage.candidates[lane]);
+                    for (row, values) in rows.iter_mut().zip(values.chunks_exact(rank)) {
+                        for (&lane, &value) in stage.taken.iter().zip(&values[stage.strip.len()..])
+                        {
+                            row.kernel[lane] = value;
                         }
                     }
                     dispatch!(workers.level(), simd => stage.extend(simd, rows));

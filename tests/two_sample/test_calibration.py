@@ -1,9 +1,11 @@
 """A small, seeded run of benches/calibration.py."""
 
+from functools import partial
+
 import pytest
 
 import calibration
-from calibration import ALPHA, NULLS, TESTS, rejections
+from calibration import ALPHA, BINNED_NULLS, NULLS, TESTS, rejections
 from fast_mmd import adaptive_mmd_test, mmd_test
 
 
@@ -15,6 +17,15 @@ def test_true_nulls_are_rejected_no_more_often_than_alpha(name, test):
     assert low <= ALPHA
     if not any(sign in name for sign in ("0/1", "levels", "zeros")):
         assert high >= ALPHA  # Only ties make a permutation test conservative.
+
+
+@pytest.mark.parametrize("method", ["binned", "landmarks"])
+@pytest.mark.parametrize("name", [name for name in BINNED_NULLS if "orted" in name or "1e" in name])
+def test_bins_keep_the_rate_at_alpha_for_sorted_rows_and_an_outlier(name, method):
+    samples = calibration.null_samples(name, BINNED_NULLS)
+    outcome = rejections(partial(mmd_test, method=method), samples, n_runs=250, n_permutations=99)
+    low, high = outcome.proportion_ci(0.999)
+    assert low <= ALPHA <= high
 
 
 @pytest.mark.parametrize("name", ["0/1, 1 column", "Three levels, 1 column"])

@@ -1,0 +1,107 @@
+"""The binned and the landmark test beside their rivals, and inputs that could be cliffs."""
+
+import runpy
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import pytest
+from scipy import sparse
+from threadpoolctl import threadpool_limits
+
+from fast_mmd import mmd2, mmd_test
+
+
+def normal(n_rows, n_columns, dtype=np.float64):
+    """Two samples that differ in one column's mean, so that the answers can be compared."""
+    samples = np.random.default_rng(0).standard_normal((2, n_rows, n_columns), dtype)
+    samples[1, :, 0] += 1
+    return samples
+
+
+def engine(x, y, n_threads=1, **options):
+    return partial(mmd_test, x, y, random_state=0, n_threads=n_threads, progress=False, **options)
+
+
+@pytest.fixture
+def rivals(request):
+    path = request.config.getoption("--baseline") or Path(__file__).with_name("baseline.py")
+    with threadpool_limits(1):
+        yield runpy.run_path(str(path))
+
+
+def test_binned_beside_numpy(compare, rivals):
+    x, y = normal(1000, 10)
+    ours, theirs = engine(x, y, method="binned"), partial(rivals["numpy_mmd_test"], x, y)
+    assert (ours().statistic, ours().pvalue) == pytest.approx(theirs(), abs=1e-8)
+    compare(ours, theirs, rounds=5, repeats=4, at_least=25)
+
+
+def test_landmarks_beside_the_full_test(compare):
+    x, y = normal(4096, 10)
+    ours, full = engine(x, y, method="landmarks"), engine(x, y)
+    assert ours().statistic == pytest.approx(full().statistic, rel=0.05)
+    compare(ours, full, rounds=4, repeats=4, at_least=50)
+
+
+@pytest.mark.parametrize(
+    ("shape", "n_landmarks", "target"),
+    [((1_000_000, 10), 256, 5), ((20_000, 768, np.float32), 1024, 0.9)],
+    ids=["1000000x10", "20000x768"],
+)
+def test_landmarks_beside_numpy(compare, rivals, shape, n_landmarks, target):
+    x, y = normal(*shape)
+    ours = engine(x, y, method="landmarks", n_landmarks=n_landmarks)
+    theirs = partial(rivals["numpy_landmark_test"], x, y, n_landmarks)
+    # The landmarks differ.
+    assert (ours().statistic, ours().pvalue) == pytest.approx(theirs(), rel=0.15)
+    compare(ours, theirs, rounds=4, at_least=target)
+
+
+def test_wide_mmd2_beside_numpy(compare, rivals):
+    x, y = normal(1000, 2048)
+    ours = partial(mmd2, x, y, bandwidth=64.0, n_threads=1)
+    theirs = partial(rivals["numpy_mmd2"], x, y, 64.0)
+    assert ours() == pytest.approx(theirs(), abs=1e-12)
+    compare(ours, theirs, rounds=10, at_least=0.9)
+
+
+def test_landmarks_on_ten_times_the_rows(compare):
+    many, few = (engine(*normal(n, 10), method="landmarks") for n in (1_000_000, 100_000))
+    compare(many, few, rounds=5, at_most=11)
+
+
+def test_landmarks_on_two_threads_against_one(compare):
+    x, y = normal(1_000_000, 10)
+    two, one = (engine(x, y, n_threads, method="landmarks") for n_threads in (2, 1))
+    assert two() == one()
+    compare(two, one, rounds=8, at_least=1.7)
+
+
+def halves(rows, **options):
+    return engine(rows[: rows.shape[0] // 2], rows[rows.shape[0] // 2 :], **options)
+
+
+@pytest.mark.parametrize("kind", ["a year column", "nearly equal", "in three clusters"])
+def test_awkward_sparse_rows_against_plain_ones(compare, kind):
+    rng = np.random.default_rng(0)
+    words = sparse.random(2000, 20_000, density=0.005, format="csr", random_state=rng)
+    if kind == "a year column":
+        rows = sparse.hstack([words, rng.integers(1990, 2025, (2000, 1))], format="csr")
+    else:
+        rows = words[rng.integers(1 if kind == "nearly equal" else 3, size=2000)]
+        rows.data *= rng.normal(1, 1e-3, rows.nnz)
+    compare(halves(rows), halves(words), rounds=5, at_most=3)
+
+
+def test_one_sparse_column_against_a_dense_one(compare):
+    column = np.random.default_rng(0).normal(size=(6000, 1))
+    ours, dense = halves(sparse.csr_array(column)), halves(column)
+    assert ours() == dense()
+    compare(ours, dense, rounds=5, at_most=3)
+
+
+@pytest.mark.parametrize("factor", [1e-2, 1e-3, 1e-4, 1e-7])
+def test_one_column_under_a_tiny_bandwidth_against_the_median(compare, factor):
+    column = np.random.default_rng(0).normal(size=20_000)
+    compare(halves(column, bandwidth_factor=factor), halves(column), rounds=5, at_most=3)
