@@ -176,7 +176,7 @@ def main():
     for name, (_, (m, n)) in NULLS.items():
         rates = (describe(rejections(t, null_samples(name), args.runs)) for t in TESTS.values())
         print(f"| {name} | {m} + {n} | {' | '.join(rates)} |", flush=True)
-    print_rates_of_methods(args.runs // 2)
+    print_rates_of_methods(args.runs // 4)
     for m, n in ((4, 5), (8, 3), (2, 40)):
         pvalue = uniformity_of_splits(m, n, args.runs)
         print(f"Uniformity of the splits of {m} + {n} rows: chi-square p = {pvalue:.2f}")

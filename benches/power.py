@@ -11,6 +11,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 from sklearn.datasets import load_digits
 from sklearn.feature_extraction.text import TfidfVectorizer
 
@@ -50,7 +51,7 @@ def tilted(rows, weights, size=1000):
 
 def digits():
     rows, labels = load_digits(return_X_y=True)
-    return tilted(rows, np.where(labels == 3, 1.45, 1))
+    return tilted(rows, np.where(labels == 3, 1.7, 1))
 
 
 def adult(folder):
@@ -66,7 +67,7 @@ def posts(folder):
     parts = load_posts(folder / "20news-bydate-atheism-christian.tar.gz")
     rows = TfidfVectorizer().fit_transform([text for part in parts for text in part.texts])
     is_atheism = np.array([group == "alt.atheism" for part in parts for group in part.groups])
-    return tilted(rows, np.where(is_atheism, 1.6, 1), size=2000)
+    return tilted(rows, np.where(is_atheism, 1.35, 1))
 
 
 def photographs(folder):
@@ -80,20 +81,20 @@ def photographs(folder):
         paths = sorted(images.rglob("*.jpg"))
         rows = embed_files(load_network("resnet18"), paths, cache, Run(cache)).embeddings
     is_church = np.array([path.parent.name == "n03028079" for path in paths])
-    return tilted(rows, np.where(is_church, 1.55, 1))
+    return tilted(rows, np.where(is_church, 1.8, 1))
 
 
 def cases(folder):
     """Each case's name, a function that draws its samples, and its bandwidth factor."""
     yield "A mean, 10 columns", normal(10, shift=0.17), 1
-    yield "The scale, 10 columns", normal(10, scale=1.04), 1
+    yield "The scale, 10 columns", normal(10, scale=1.05), 1
     yield "A mean, 100 columns", normal(100, shift=0.27), 1
     yield "Digits, more threes", digits(), 1
     yield "A mean, 60 + 2,000 rows", normal(10, shift=0.52, sizes=(60, 2000)), 1
     if folder:
         yield "Adult, tilted by age", adult(folder), 1
         yield "Photographs through ResNet-18, more churches", photographs(folder), 1
-        yield "2,000 + 2,000 posts as sparse TF-IDF, more atheism", posts(folder), 1
+        yield "Posts as sparse TF-IDF, more atheism", posts(folder), 1
     yield "2% of the rows in a far cluster", far_cluster, 1
     yield "Blobs, at a sixteenth of the median", blobs(1.8, size=1000), 1 / 16
     yield "A mean, 384 columns", normal(384, shift=0.37), 1
@@ -105,7 +106,7 @@ def powers(draw, factor, n_runs):
     rng, counts = np.random.default_rng(0), np.zeros((len(METHODS), 2))
     for seed in range(n_runs):
         x, y = draw(rng)
-        quarter = min(max(2 * x.shape[1], 256), 2048) // 4
+        quarter = min(max(2 * x.shape[1], 256), 1024 if sparse.issparse(x) else 2048) // 4
         for count, (name, options) in zip(counts, METHODS.items(), strict=True):
             options = options | {"n_landmarks": quarter if "quarter" in name else None}
             with warnings.catch_warnings(record=True, action="always") as caught:
@@ -119,12 +120,12 @@ def powers(draw, factor, n_runs):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, help="the folder of real data sets")
-    parser.add_argument("--runs", type=int, default=400, help="wide cases take half as many")
+    parser.add_argument("--runs", type=int, default=300, help="wide cases take a third")
     args = parser.parse_args()
     print(f"| Difference | Runs | {' | '.join(METHODS)} |\n|{'---|' * (2 + len(METHODS))}")
     for name, draw, factor in cases(args.data):
         is_wide = draw(np.random.default_rng(0))[0].shape[1] > 200
-        n_runs = args.runs // 2 if is_wide else args.runs
+        n_runs = max(args.runs // 3, 1) if is_wide else args.runs
         cells = [
             f"{power:.0%}, warns" if warned > 0.5 else f"{power:.0%}"
             for power, warned in powers(draw, factor, n_runs)

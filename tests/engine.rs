@@ -4,8 +4,9 @@ use std::collections::HashMap;
 
 use fast_mmd::stages::Splits;
 use fast_mmd::{
-    Bandwidth, Estimator, InstructionSet, Method, Permutations, Pooled, Sample, TestResult,
-    Threads, Workers, median_bandwidth, mmd_test, mmd2, witness,
+    Bandwidth, Block, Estimator, InstructionSet, LandmarkTest, Method, Permutations, Pooled,
+    Sample, TestResult, Threads, Values, Workers, median_bandwidth, mmd_test, mmd2, sampled_rows,
+    witness,
 };
 use rand::prelude::*;
 use rand_distr::{Cauchy, StandardNormal};
@@ -274,6 +275,78 @@ fn the_thread_count_changes_no_bit() {
                 .unwrap()
             });
             assert!(one == three, "{shape:?}, {}", set.name);
+        }
+    }
+}
+
+#[test]
+fn wide_rows_give_the_textbook_null() {
+    for (seed, shape) in
+        [[100, 93, 96], [130, 101, 517], [97, 160, 111], [96, 96, 128]].into_iter().enumerate()
+    {
+        check_whole_test(seed as u64, shape);
+    }
+}
+
+#[test]
+fn the_binned_test_has_the_textbook_statistic() {
+    for (seed, shape) in [[400, 371, 3], [9, 700, 2], [650, 67, 5]].into_iter().enumerate() {
+        let case = Case::random(&mut StdRng::seed_from_u64(seed as u64), shape);
+        let in_x = Vec::from_iter((0..case.n_x + case.n_y).map(|row| row < case.n_x));
+        let expected = textbook_mmd2(&case.kernel(case.median()), &in_x, Estimator::Unbiased);
+        let run = |[x, y]: [Sample; 2], workers: &Workers| {
+            let (pooled, permutations) =
+                (Pooled::new(x, y).unwrap(), Permutations { count: 20, seed: 0 });
+            mmd_test(
+                pooled,
+                Bandwidth::MEDIAN,
+                Estimator::Unbiased,
+                Method::Binned,
+                permutations,
+                workers,
+            )
+            .unwrap()
+        };
+        let null = run(case.storages()[0], &one_thread()).null_distribution;
+        let expected = [&[expected], null.as_slice()].concat();
+        for set in InstructionSet::available() {
+            for samples in case.storages() {
+                let result = run(samples, &one_thread().using(set));
+                assert_matches(&result, &expected, &format!("{shape:?}, {}", set.name));
+            }
+        }
+    }
+}
+
+#[test]
+fn with_every_row_a_landmark_every_null_value_matches_the_textbook() {
+    for (seed, shape) in [[3, 4, 2], [50, 41, 9], [33, 70, 130]].into_iter().enumerate() {
+        let case = Case::wordy(&mut StdRng::seed_from_u64(seed as u64), shape);
+        let (sizes, n_rows) = ([case.n_x, case.n_y], case.n_x + case.n_y);
+        let order = sampled_rows(n_rows, n_rows, 0).unwrap();
+        let values = order.iter().flat_map(|row| &case.values[row * shape[2]..][..shape[2]]);
+        let sampled = Case::of(values.copied().collect(), [n_rows, 0, shape[2]]);
+        let splits = marks(case.n_x, case.n_y, Permutations { count: 20, seed: 0 }, 21);
+        let (x, y) = case.values.split_at(case.n_x * case.n_columns);
+        let storages = [[x, y].map(Values::Float64), case.storages()[1].map(Values::Sparse)];
+
+        // The smaller bandwidth leaves no row near the center, so both kinds of distance are used.
+        for (set, factor) in InstructionSet::available().flat_map(|set| [(set, 1.0), (set, 0.1)]) {
+            let (workers, kernel) = (&one_thread().using(set), case.kernel(factor * case.median()));
+            for ([sampled, _], values) in sampled.storages().into_iter().zip(storages) {
+                let test = LandmarkTest::new(sampled, sizes, n_rows, (None, &[factor]), 0, workers)
+                    .unwrap();
+                let [x, y] = [0, 1].map(|sample| {
+                    let block = Block { values: values[sample], sample, first_row: 0 };
+                    test.plan.sums(sampled, block, workers).unwrap()
+                });
+                let result = test.single([&x, &y], Estimator::Unbiased, 20, workers).unwrap();
+                let found = std::iter::once(result.statistic).chain(result.null_distribution);
+                for (found, split) in found.zip(&splits) {
+                    let expected = textbook_mmd2(&kernel, split, Estimator::Unbiased);
+                    assert!((found - expected).abs() < 1e-6, "{shape:?}, {}", set.name);
+                }
+            }
         }
     }
 }

@@ -72,14 +72,16 @@ def main(name, path, memory_bytes, *options):
     x, y, bandwidth = trials[0]
     test(x[:64], y[:64], bandwidth, 0, *options)  # Imports and compilation are not timed.
 
-    seconds, outcomes = [], []
+    seconds, cpu_seconds, outcomes = [], [], []
     for seed, trial in enumerate(trials):
-        start = time.perf_counter()
+        start, cpu_start = time.perf_counter(), time.process_time()
         outcomes.append(test(*trial, seed, *options))
         seconds.append(time.perf_counter() - start)
+        cpu_seconds.append(time.process_time() - cpu_start)
     usages = map(resource.getrusage, (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN))
     result = {
         "seconds": float(np.median(seconds)),
+        "cpu_seconds": float(np.median(cpu_seconds)),
         "megabytes": max(usage.ru_maxrss for usage in usages) / 1000,
         "statistic": None if outcomes[0][0] is None else float(outcomes[0][0]),
         "power": float(np.mean([rejected for _, rejected in outcomes])),

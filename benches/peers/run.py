@@ -52,7 +52,7 @@ def interpreter(name, folder, requirements=REQUIREMENTS):
 def save_trials(path, n_trials, n_rows, shift):
     x, y = np.random.default_rng(0).normal(size=(2, n_trials, n_rows, 10))
     y[..., 0] += shift
-    np.savez(path, x=x, y=y, bandwidth=list(map(median_bandwidth, x, y)))
+    np.savez(path, x=x, y=y, bandwidth=list(map(median_bandwidth, x[:, :1000], y[:, :1000])))
 
 
 def measure(name, path, args, *options):
@@ -86,14 +86,14 @@ def compare_exact_tests(names, path, args):
 
 
 def compare_power(path, args):
-    print("\n| 4,096 + 4,096 rows | Seconds | Power |\n|---|---|---|")
+    print("\n| 4,096 + 4,096 rows | CPU seconds | Power |\n|---|---|---|")
     save_trials(path, n_trials=200, n_rows=4096, shift=0.1)
     points = {}
     for label, (name, *options) in CONTENDERS.items():
         result = measure(name, path, args, *options)
         if isinstance(result, dict):
             points[label] = result
-            result = f"{result['seconds']:.3g} | {result['power']:.1%}"
+            result = f"{result['cpu_seconds']:.3g} | {result['power']:.1%}"
         print(f"| {label} | {result} |", flush=True)
     draw_power(points, args.figure)
 
@@ -107,13 +107,15 @@ def draw_power(points, path):
         ("goodpoints", "Compress Then Test", _style.ORANGE),
     ):
         own = {label: point for label, point in points.items() if CONTENDERS[label][0] == library}
-        seconds, powers = ([point[key] for point in own.values()] for key in ("seconds", "power"))
+        seconds, powers = (
+            [point[key] for point in own.values()] for key in ("cpu_seconds", "power")
+        )
         ax.semilogx(seconds, powers, "o-", color=color, label=title, markersize=4)
         for index, (label, *place) in enumerate(zip(own, seconds, powers, strict=True)):
             is_above = library == "fast_mmd" and index % 2 == 0
             offset = (0, 7) if is_above else (8, -13)
             ax.annotate(label, place, offset, textcoords="offset points", ha="center", size=8)
-    _style.styled_axes(ax).set(xlabel="Seconds", ylabel="Power", ylim=(0, 1))
+    _style.styled_axes(ax).set(xlabel="CPU seconds", ylabel="Power", ylim=(0, 1))
     ax.margins(x=0.1)
     ax.legend(frameon=False, loc="lower right")
     figure.savefig(path, dpi=110)

@@ -70,14 +70,6 @@ impl CellSums {
         Ok(Self { cells, sums, own_pairs })
     }
 
-    fn n_pairs(&self, a: usize, b: usize) -> f64 {
-        if a == b {
-            self.own_pairs[a]
-        } else {
-            self.cells[a].size as f64 * self.cells[b].size as f64
-        }
-    }
-
     fn of_sample(&self, sample: usize) -> Range<usize> {
         let n_x = self.cells.partition_point(|cell| cell.sample == 0);
         if sample == 0 { 0..n_x } else { n_x..self.cells.len() }
@@ -107,11 +99,14 @@ impl CellSums {
     }
 
     /// The statistic as a function of which bins belong to the sample `marked`.
-    pub fn into_form(mut self, marked: usize) -> QuadraticForm<BinMatrix> {
-        // A constant added to the kernel cancels, and without it the sums keep more digits.
-        let (level, n_cells) = (self.means().between, self.cells.len());
-        for a in 0..n_cells {
-            (0..n_cells).for_each(|b| self.sums[a][b] -= level * self.n_pairs(a, b));
+    ///
+    /// `level` is a typical kernel value. It cancels, and without it the sums keep more digits.
+    pub fn into_form(mut self, marked: usize, level: f64) -> QuadraticForm<BinMatrix> {
+        let sizes = Vec::from_iter(self.cells.iter().map(|cell| cell.size as f64));
+        for (cell, sums) in self.sums.iter_mut().enumerate() {
+            let (own, per_row) = (sums[cell] - level * self.own_pairs[cell], level * sizes[cell]);
+            sums.iter_mut().zip(&sizes).for_each(|(sum, size)| *sum -= per_row * size);
+            sums[cell] = own;
         }
         let (within, between) = self.pair_counts();
         let per = Coefficients::new([within[marked], within[1 - marked]], between);
@@ -119,7 +114,7 @@ impl CellSums {
         let fixed = Vec::from_iter(self.of_sample(marked).filter(|&at| !self.cells[at].is_bin));
         let with_fixed = |a: usize| accurate_sum(fixed.iter().map(|&b| self.sums[a][b]));
 
-        let bins = Vec::from_iter((0..n_cells).filter(|&at| self.cells[at].is_bin));
+        let bins = Vec::from_iter((0..sizes.len()).filter(|&at| self.cells[at].is_bin));
         let of_bin = |&a: &usize| {
             per.within * (self.sums[a][a] + 2.0 * with_fixed(a)) + per.rows * row_sums[a]
         };

@@ -164,7 +164,8 @@ impl LandmarkTest {
         let Plan { sizes: [m, n], n_landmarks, ref kept, .. } = self.plan;
         let share = |(index, whitening): (usize, &Whitening)| {
             let cells = self.cells(sums, index)?;
-            let total: f64 = cells.iter().flat_map(|sums| sums.iter()).map(|&sum| sum as f64).sum();
+            let of_cell = |sums: &&[u64]| sums.iter().map(|&sum| u128::from(sum)).sum::<u128>();
+            let total = cells.iter().map(of_cell).sum::<u128>() as f64;
             let variance = 1.0 - total / (f64::from(ONE) * (m + n) as f64 * kept.len() as f64);
             // The probes stand for the rows that are not landmarks.
             let lost = whitening.lost * (1.0 - n_landmarks as f64 / (m + n) as f64);
@@ -208,9 +209,7 @@ impl LandmarkTest {
         values: Vec<f64>,
     ) -> Result<Null> {
         let (sums, cells) = (self.cells(sums, bandwidth)?, self.bins.cells());
-        let Plan { sizes: [m, n], n_landmarks, ref kept, .. } = self.plan;
-        let mut columns = vec![0; n_landmarks];
-        kept.iter().enumerate().for_each(|(column, &landmark)| columns[landmark] = column);
+        let Plan { sizes: [m, n], ref kept, .. } = self.plan;
         let mut totals = vec![0; kept.len()];
         for sums in &sums {
             totals.iter_mut().zip(*sums).for_each(|(total, sum)| *total += sum);
@@ -220,14 +219,17 @@ impl LandmarkTest {
         let n_rows = (m + n) as u64;
         let split = |total: &u64| (total / n_rows, (total % n_rows) as f64 / n_rows as f64);
         let means = Vec::from_iter(totals.iter().map(split));
-        let centered = |cell: usize, landmark: usize| {
-            let (column, size) = (columns[landmark], cells[cell].size as i64);
-            let (whole, fraction) = means[column];
-            let excess = sums[cell][column] as i64 - size * whole as i64;
-            (excess as f64 - size as f64 * fraction) * f64::from(1.0 / ONE)
+        let centered = |cell: usize, values: &mut Vec<f64>| {
+            let size = cells[cell].size as i64;
+            values.clear();
+            values.extend(sums[cell].iter().zip(&means).map(|(&sum, &(whole, fraction))| {
+                let excess = sum as i64 - size * whole as i64;
+                (excess as f64 - size as f64 * fraction) * f64::from(1.0 / ONE)
+            }));
         };
         let workers = test.evaluator.workers;
-        let mut sums = self.whitenings[bandwidth].inner_products(cells.len(), centered, workers)?;
+        let mut sums =
+            self.whitenings[bandwidth].inner_products(cells.len(), kept, centered, workers)?;
 
         let spread = (0..cells.len()).map(|cell| sums[cell][cell]).sum::<f64>() / n_rows as f64;
         let tolerance = ROUNDING * spread * (1.0 / m as f64 + 1.0 / n as f64);

@@ -126,15 +126,18 @@ impl Whitening {
         self.stages.iter().flat_map(|stage| stage.taken.iter().map(|&lane| stage.candidates[lane]))
     }
 
-    /// The inner products of the features of `n_rows` rows, given `kernel(row, landmark)`.
+    /// The inner products of the features of `n_rows` rows. `kernel` replaces its buffer's content
+    /// with a row's values at the `kept` landmarks, which are in ascending order.
     pub fn inner_products(
         &self,
         n_rows: usize,
-        kernel: impl Fn(usize, usize) -> f64 + Sync,
+        kept: &[usize],
+        kernel: impl Fn(usize, &mut Vec<f64>) + Sync,
         workers: &Workers,
     ) -> Result<Vec<Vec<f64>>> {
-        let landmarks = Vec::from_iter(self.landmarks());
-        let rank = landmarks.len();
+        let column = |landmark| kept.partition_point(|&other| other < landmark);
+        let columns = Vec::from_iter(self.landmarks().map(column));
+        let rank = columns.len();
         let mut rows = Growing::all(0..n_rows, rank)?;
         let row_cost = PRODUCT_COST * (rank * rank / 2) as f64;
         workers.run(
@@ -142,10 +145,10 @@ impl Whitening {
             n_rows as f64 * row_cost,
             || Ok(()),
             |(), rows| {
-                // Reading one row at a time keeps the look-ups in the cache.
-                let mut values = Vec::with_capacity(rows.len() * rank);
+                let (mut values, mut all) = (Vec::with_capacity(rows.len() * rank), Vec::new());
                 for row in rows.iter() {
-                    values.extend(landmarks.iter().map(|&landmark| kernel(row.index, landmark)));
+                    kernel(row.index, &mut all);
+                    values.extend(columns.iter().map(|&column| all[column]));
                 }
                 for stage in &self.stages {
                     for (row, values) in rows.iter_mut().zip(values.chunks_exact(rank)) {

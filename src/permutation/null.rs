@@ -118,7 +118,7 @@ impl Evaluator<'_> {
         let (means, cost, workers) = (sums.means(), self.cells_cost(), self.workers);
         let tolerance =
             tolerance.unwrap_or(tile_tolerance(means.magnitude(), means.magnitude() / 4.0));
-        let form = sums.into_form(self.splits.marked_sample());
+        let form = sums.into_form(self.splits.marked_sample(), means.between);
         let n_threads = workers.threads_for(cost);
         let batch_len = self.batch_len(values.len(), n_threads, n_threads);
         self.in_batches(&mut values, &|index| index, batch_len, cost, &|_, batch, values| {

@@ -110,8 +110,8 @@ def mmd_test(
         "landmarks" also projects the kernel on a random sample of the rows [3]_, and takes the
         median from a sample. Its time is linear in the rows, where the others' is quadratic.
     n_landmarks : int, optional
-        For "landmarks". By default twice the columns, but from 256 to 2,048. More cost time and
-        lose less power. It is never more than the number of rows.
+        For "landmarks". By default twice the columns, but from 256 to 2,048, or to 1,024 for
+        sparse rows. More cost time and lose less power. At most, every row is one.
     n_permutations : int, default 999
         How many random splits to draw. If there are at most `n_permutations` + 1 splits in all,
         each is evaluated once instead.

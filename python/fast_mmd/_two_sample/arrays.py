@@ -41,7 +41,7 @@ def as_views(**samples: Any) -> list[Any]:
         elif _is_frame(sample):
             first_frame = first_frame or (name, list(sample.columns))
             views.append(_from_frame(name, sample, _column_order(name, sample, *first_frame)))
-        elif _is_sparse(sample):
+        elif is_sparse(sample):
             views.append(_from_sparse(name, sample))
         else:
             views.append(_as_real(name, sample))
@@ -81,7 +81,7 @@ def _as_floats(array: Any) -> _Floats:
 
 
 def _to_numpy(name: str, values: Any) -> Any:
-    if _is_sparse(values):
+    if is_sparse(values):
         raise TypeError(f"{name} must be dense; pass {name}.toarray()")
     if hasattr(values, "detach") and hasattr(values, "is_floating_point"):
         # NumPy can read neither a tensor that tracks gradients nor bfloat16.
@@ -183,7 +183,7 @@ def _from_frame(name: str, frame: Any, order: list[int]) -> Any:
     return matrix
 
 
-def _is_sparse(sample: Any) -> bool:
+def is_sparse(sample: Any) -> bool:
     return "scipy.sparse" in sys.modules and sys.modules["scipy.sparse"].issparse(sample)
 
 

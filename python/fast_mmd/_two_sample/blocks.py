@@ -34,6 +34,7 @@ class Source(Protocol):
 
     n_rows: int
     n_columns: int
+    is_sparse: bool
 
     def take(self, positions: NDArray[np.int64]) -> _Rows:
         """Fetch a few rows, and check them."""
@@ -48,12 +49,12 @@ class LocalRows:
     def __init__(self, name: str, rows: Any, first_row: int = 0) -> None:
         """`rows` is an array of real numbers or, for CSR, `(indptr, indices, data, n_columns)`."""
         self._name, self._rows, self._first_row = name, rows, first_row
-        self._is_sparse = isinstance(rows, tuple)
-        self.n_rows = len(rows[0]) - 1 if self._is_sparse else len(rows)
-        self.n_columns = rows[3] if self._is_sparse else math.prod(rows.shape[1:])
+        self.is_sparse = isinstance(rows, tuple)
+        self.n_rows = len(rows[0]) - 1 if self.is_sparse else len(rows)
+        self.n_columns = rows[3] if self.is_sparse else math.prod(rows.shape[1:])
 
     def take(self, positions: NDArray[np.int64]) -> _Rows:
-        if self._is_sparse:
+        if self.is_sparse:
             rows: _Rows = arrays.take_sparse(self._rows, positions)
         else:
             rows = arrays.as_matrix(self._name, self._rows[positions])
@@ -85,11 +86,11 @@ class LocalRows:
     def _block_rows(self, wants_sparse: bool) -> int:
         if not wants_sparse and _is_readable(self._rows):
             return self.n_rows
-        n_values = len(self._rows[2]) if self._is_sparse else self._rows.size
+        n_values = len(self._rows[2]) if self.is_sparse else self._rows.size
         return max(1, _BLOCK_VALUES * self.n_rows // max(n_values, 1))
 
     def _block(self, start: int, stop: int, wants_sparse: bool) -> Any:
-        if self._is_sparse:
+        if self.is_sparse:
             starts, columns, values, n_columns = self._rows
             stored = slice(starts[start], starts[stop])
             own_starts = starts[start : stop + 1] - stored.start

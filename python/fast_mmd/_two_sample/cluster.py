@@ -38,6 +38,7 @@ class DaskRows:
         array = array.rechunk(dict.fromkeys(range(1, array.ndim), -1))
         self._name = name
         self.n_rows, self.n_columns = array.shape[0], math.prod(array.shape[1:])
+        self.is_sparse = arrays.is_sparse(array._meta)
         lengths = array.chunks[0]
         spans = zip(array.to_delayed().ravel(), np.cumsum(lengths).tolist(), lengths, strict=True)
         # Each block's task, and the rows that it holds.
@@ -53,7 +54,10 @@ class DaskRows:
             )
             if len(wanted)
         ]
-        return pool([np.empty((0, self.n_columns)), *compute(*tasks)], order.argsort())
+        empty = np.empty((0, self.n_columns))
+        return pool(
+            [arrays.to_csr(empty) if self.is_sparse else empty, *compute(*tasks)], order.argsort()
+        )
 
     def sums(self, summing: Summing, on_progress: Callable[[float], object]) -> _Sums:
         # Dask has set one thread aside for each task.

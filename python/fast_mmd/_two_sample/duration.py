@@ -18,9 +18,9 @@ _FEW_ROWS = 512
 _IMPOSSIBLE_PERMUTATIONS = 10**12
 
 # Nanoseconds on one core with AVX2. A forecast from these is good to a factor of about two.
-_PER_PAIR = 1.2  # The median, and each bandwidth's kernel.
-_PER_PAIR_AND_DENSE_COLUMN = 0.045
-_PER_PAIR_AND_SPARSE_VALUE = 0.05
+_PER_PAIR = 1.4  # The median, and each bandwidth's kernel.
+_PER_PAIR_AND_DENSE_COLUMN = 0.06
+_PER_PAIR_AND_SPARSE_VALUE = 0.07
 _PER_PAIR_AND_SPLIT = 0.006
 _PER_ROW_AND_SPLIT_IN_ONE_COLUMN = 2.0
 

@@ -19,7 +19,9 @@ if TYPE_CHECKING:
 
 _FEWEST_LANDMARKS = 256
 _MOST_LANDMARKS = 2048
-# Below this share of the kernel's variance, power fell well short of the full test's.
+# Most sparse columns are rare and say little. On text, more landmarks than this gained no power.
+_MOST_SPARSE_LANDMARKS = 1024
+# Below this share of the kernel's variance, the user is warned that power may be lost.
 _LOW_SHARE = 0.3
 
 
@@ -31,7 +33,9 @@ class LandmarkRun:
     ) -> None:
         sources = _sources(x=x, y=y)
         m, n = (source.n_rows for source in sources)
-        default = min(max(2 * sources[0].n_columns, _FEWEST_LANDMARKS), _MOST_LANDMARKS)
+        is_sparse = any(source.is_sparse for source in sources)
+        most = _MOST_SPARSE_LANDMARKS if is_sparse else _MOST_LANDMARKS
+        default = min(max(2 * sources[0].n_columns, _FEWEST_LANDMARKS), most)
         self._n_landmarks = min(settings.n_landmarks or default, m + n)
 
         positions = _core.sampled_rows(m + n, self._n_landmarks, settings.seed)
@@ -41,7 +45,7 @@ class LandmarkRun:
         sampled = pool(parts, in_y.argsort(kind="stable").argsort())
         self._test = _core.LandmarkTest(sampled, (m, n), self._n_landmarks, settings)
 
-        # The bar is shared out by the nanoseconds that a row and a permutation roughly take.
+        # The bar is shared out by time: a permutation costs about as much as four rows.
         plan = self._test.plan()
         ends = np.cumsum([0, m, n, 4.0 * settings.n_permutations])
         ends /= ends[-1]
