@@ -75,8 +75,8 @@ impl Plan {
     }
 
     fn space(&self, sampled: Sample) -> Result<Space> {
-        let largest_bandwidth = self.bandwidths.iter().copied().fold(0.0, f64::max);
-        Space::new(sampled.head(self.n_landmarks), largest_bandwidth)
+        let smallest_bandwidth = self.bandwidths.iter().copied().fold(f64::MAX, f64::min);
+        Space::new(sampled.head(self.n_landmarks), smallest_bandwidth)
     }
 }
 
@@ -169,10 +169,12 @@ impl LandmarkTest {
             let variance = 1.0 - total / (f64::from(ONE) * (m + n) as f64 * kept.len() as f64);
             // The probes stand for the rows that are not landmarks.
             let lost = whitening.lost * (1.0 - n_landmarks as f64 / (m + n) as f64);
-            Ok(if variance > 0.0 {
-                (1.0 - lost / variance).max(0.0)
-            } else {
-                f64::from(lost == 0.0)
+            // If the landmarks and probes are all one row, any variance is in rows that they missed.
+            let is_one_row = kept.len() == 1 && whitening.lost == 0.0;
+            Ok(match (variance > 0.0, is_one_row) {
+                (true, false) => (1.0 - lost / variance).max(0.0),
+                (true, true) => 0.0,
+                (false, _) => f64::from(lost == 0.0),
             })
         };
         self.whitenings.iter().enumerate().map(share).collect()

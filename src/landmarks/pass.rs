@@ -324,6 +324,7 @@ fn scaled_exp2<S: Simd>(simd: S, x: f32x16<S>) -> u32x16<S> {
     /// Adding this rounds a small float to an integer, which lands in the low bits.
     const ROUNDER: f32 = 1.5 * (1 << 23) as f32;
     /// The best polynomial for 2^r on |r| ≤ ½ that is exact at 0. Its relative error is 1e-7.
+    #[expect(clippy::approx_constant, reason = "the best term is near ln 2, but not it")]
     const TERMS: [f32; 6] =
         [1.0, 0.693_147, 0.240_222_42, 0.055_507_336, 0.009_671_513, 0.001_326_472_7];
     let x = x.max(-30.0);

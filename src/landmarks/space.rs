@@ -77,7 +77,7 @@ pub struct Space {
 }
 
 impl Space {
-    pub fn new(landmarks: Sample, largest_bandwidth: f64) -> Result<Self> {
+    pub fn new(landmarks: Sample, smallest_bandwidth: f64) -> Result<Self> {
         let (numbers, width) = match landmarks.is_sparse() {
             true => number_columns(landmarks),
             false => (None, landmarks.n_columns()),
@@ -113,7 +113,7 @@ impl Space {
             let offsets = row.iter().zip(&space.center).map(|(value, center)| value - center);
             *spread = offsets.fold(*spread, |largest, offset| offset.abs().max(largest));
         }
-        space.scale = normalizer(median(&mut spreads).max(largest_bandwidth));
+        space.scale = normalizer(median(&mut spreads).max(smallest_bandwidth));
         space.repeated_center = space.center.repeat(512usize.div_ceil(width));
         Ok(space)
     }

@@ -183,8 +183,9 @@ impl Whitening {
                 workers.tick(strip_cost)
             },
         )?;
-        for row in 0..n_rows {
-            (0..row).for_each(|column| matrix[row][column] = matrix[column][row]);
+        for index in 0..n_rows {
+            let (above, rest) = matrix.split_at_mut(index);
+            rest[0].iter_mut().zip(above).for_each(|(entry, row)| *entry = row[index]);
         }
         Ok(matrix)
     }
@@ -211,7 +212,8 @@ impl Stage {
             std::array::from_fn(|a| std::array::from_fn(|b| f64::from(a == b)));
         let smallest_pivot = TOLERANCE.max(PIVOT_SHARE * left[0][0]);
         let (mut taken, mut transform) = (Vec::new(), [[0.0; LANES]; LANES]);
-        for step in 0..LANES {
+        while taken.len() < LANES {
+            let step = taken.len();
             let larger = |a: usize, b: usize| if left[b][b] > left[a][a] { b } else { a };
             let pivot = if step == 0 { 0 } else { (1..LANES).fold(0, larger) };
             if left[pivot][pivot] <= smallest_pivot {

@@ -204,6 +204,20 @@ def test_landmarks_that_capture_little_give_a_warning(options):
     assert caught[0].filename == __file__
 
 
+@pytest.mark.parametrize("unit", [1e-9, 1])
+def test_rows_too_rare_to_be_sampled_give_a_warning(unit):
+    x, y = np.zeros((2, 100_000, 2))
+    y[:10] = unit
+    with pytest.warns(UserWarning, match="n_landmarks"):
+        mmd_test(x, y, method="landmarks", random_state=0)
+
+
+def test_absurd_bandwidths_do_not_blind_the_adaptive_test_to_the_others():
+    x, y = samples((700, 600), 3, shift=0.5)
+    options = {"bandwidth_factors": [1e-30, 1, 1e30], "method": "landmarks", "random_state": 0}
+    assert adaptive_mmd_test(x, y, **options).pvalue < 0.01
+
+
 @pytest.mark.parametrize("test", [mmd_test, adaptive_mmd_test])
 @pytest.mark.parametrize("method", ["full", "binned"])
 @STORES

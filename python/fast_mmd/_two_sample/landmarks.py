@@ -14,7 +14,7 @@ from fast_mmd._two_sample.arrays import as_views
 from fast_mmd._two_sample.blocks import LocalRows, Source, Summing, pool
 
 if TYPE_CHECKING:
-    from fast_mmd._core import _Sums
+    from fast_mmd._core import _Plan, _Sums
     from fast_mmd._two_sample.settings import Settings
 
 _FEWEST_LANDMARKS = 256
@@ -46,7 +46,6 @@ class LandmarkRun:
         self._test = _core.LandmarkTest(sampled, (m, n), self._n_landmarks, settings)
 
         # The bar is shared out by time: a permutation costs about as much as four rows.
-        plan = self._test.plan()
         ends = np.cumsum([0, m, n, 4.0 * settings.n_permutations])
         ends /= ends[-1]
 
@@ -54,12 +53,23 @@ class LandmarkRun:
             start, end = ends[index : index + 2].tolist()
             return lambda share: on_progress(start + share * (end - start))
 
-        x_sums, y_sums = (
-            source.sums(Summing(plan, sampled, sample, settings.n_threads), stage(sample))
-            for sample, source in enumerate(sources)
-        )
-        self._sums: tuple[_Sums, _Sums] = x_sums, y_sums
-        self._on_progress = stage(2)
+        def sums(plan: _Plan) -> tuple[_Sums, _Sums]:
+            x_sums, y_sums = (
+                source.sums(Summing(plan, sampled, sample, settings.n_threads), stage(sample))
+                for sample, source in enumerate(sources)
+            )
+            return x_sums, y_sums
+
+        plan = self._test.plan()
+        self._sums, self._on_progress = sums(plan), stage(2)
+        self._share = max(self._test.captured_shares(self._sums))
+        *_, bandwidths, kept = plan
+        if len(kept) == 1 and settings.length is None and bandwidths == settings.factors:
+            # The sampled rows are identical, so their median of 1 is in no unit of the data. Only
+            # the smallest of bandwidths shows whether other rows differ from them.
+            finest = settings._replace(length=sys.float_info.min, factors=[1.0])
+            probe = _core.LandmarkTest(sampled, (m, n), 1, finest)
+            self._share = min(self._share, *probe.captured_shares(sums(probe.plan())))
 
     def single(self) -> _core._TestFields:
         self._warn_if_little_is_captured()
@@ -70,13 +80,12 @@ class LandmarkRun:
         return self._test.adaptive(self._sums, self._on_progress)
 
     def _warn_if_little_is_captured(self) -> None:
-        share = max(self._test.captured_shares(self._sums))
-        if share < _LOW_SHARE:
+        if self._share < _LOW_SHARE:
             warnings.warn(
-                f"n_landmarks={self._n_landmarks} captures only about {share:.0%} of the kernel's "
-                "variance. The p-value is valid, but the test may miss a difference and understate "
-                "MMD². Raise n_landmarks, use a bandwidth nearer the median, or use "
-                "method='binned'.",
+                f"n_landmarks={self._n_landmarks} captures only about {self._share:.0%} of the "
+                "kernel's variance. The p-value is valid, but the test may miss a difference and "
+                "understate MMD². Raise n_landmarks, give a bandwidth near the usual distance "
+                "between rows, or use method='binned'.",
                 stacklevel=4,
             )
 
