@@ -184,7 +184,8 @@ def test_each_adaptive_bandwidth_gets_the_single_tests_result(method):
     options = {"method": method, "random_state": 0}
     adaptive = adaptive_mmd_test(x, y, bandwidth_factors=[0.1, 1, 2], **options)
     singles = [mmd_test(x, y, bandwidth_factor=factor, **options) for factor in (0.1, 1, 2)]
-    assert adaptive.statistics.tolist() == pytest.approx([s.statistic for s in singles], abs=1e-9)
+    # In float32, the smallest bandwidth decides how the distances are rounded.
+    assert adaptive.statistics.tolist() == pytest.approx([s.statistic for s in singles], abs=1e-8)
     assert adaptive.pvalues.tolist() == [single.pvalue for single in singles]
     assert adaptive.method == method
 
