@@ -1,6 +1,6 @@
 """Measure the three methods' power on the same samples: power.py [--data FOLDER].
 
-FOLDER is the one that docs/architecture.md describes. Without it, only made-up data and the digits
+FOLDER is the one that CONTRIBUTING.md describes. Without it, only made-up data and the digits
 are used. The photographs need the `images` extra, and download ResNet-18.
 """
 
@@ -62,7 +62,7 @@ def adult(folder):
 
 
 def posts(folder):
-    from fast_mmd._experiments.posts import load_posts
+    from fast_mmd._experiments.newsgroups import load_posts
 
     parts = load_posts(folder / "20news-bydate-atheism-christian.tar.gz")
     rows = TfidfVectorizer().fit_transform([text for part in parts for text in part.texts])
@@ -71,10 +71,10 @@ def posts(folder):
 
 
 def photographs(folder):
-    from fast_mmd._experiments.embeddings import embed_files
+    from fast_mmd._experiments.archives import open_folder
+    from fast_mmd._experiments.imagenet.embeddings import embed_files
+    from fast_mmd._experiments.imagenet.network import load_network
     from fast_mmd._experiments.run import Run
-    from fast_mmd._experiments.weights import load_network
-    from fast_mmd._files.archives import open_folder
 
     cache = Path(tempfile.gettempdir(), "fast-mmd-power")
     with open_folder(folder / "imagenet-sample.tar.gz") as images:
