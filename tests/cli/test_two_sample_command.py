@@ -69,6 +69,13 @@ def test_the_embedding_is_fitted_on_both_files(compare, options):
     assert outcome.err == ""
 
 
+@pytest.mark.parametrize(("method", "accuracy"), [("binned", 1e-12), ("landmarks", 1e-5)])
+def test_the_other_methods_find_the_same_difference(compare, method, accuracy):
+    result = json.loads(compare(A[NUMBERS], B[NUMBERS], "--json", "--method", method).out)
+    expected = plain_mmd2(pd.concat([A, B])[NUMBERS], 40)
+    assert (result["statistic"], result["pvalue"]) == pytest.approx((expected, 0.001), abs=accuracy)
+
+
 def test_no_difference_and_a_negative_statistic_are_explained(compare):
     words = compare(A, A).words
     assert "No difference was found" in words

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from fast_mmd._cli import options
 from fast_mmd._options import MAX_PERMUTATIONS
+from fast_mmd._two_sample.settings import METHODS
 from fast_mmd._wording import printable, wrap
 
 if TYPE_CHECKING:
@@ -34,7 +35,7 @@ def add_parser(subparsers: options.Subparsers) -> None:
         "matched by name. The exit code is 0 whatever the verdict.",
         "  fast-mmd test january.csv june.csv --drop customer_id\n"
         "  fast-mmd test before.xlsx after.xlsx --standardize --drop-missing\n"
-        "  fast-mmd test train.npy live.npy --permutations 9999 --json",
+        "  fast-mmd test train.npy live.npy --method landmarks --json",
     )
     parser.add_argument("a", type=Path, metavar="A", help="the first file")
     parser.add_argument("b", type=Path, metavar="B", help="the second file")
@@ -45,6 +46,13 @@ def add_parser(subparsers: options.Subparsers) -> None:
     )
     parser.add_argument(
         "--drop-missing", action="store_true", help="leave out the rows that lack a number"
+    )
+    parser.add_argument(
+        "--method",
+        choices=METHODS,
+        default="full",
+        help="all are valid: full permutes rows, binned is several times as fast, and landmarks "
+        "takes time linear in the rows (default: full)",
     )
     parser.add_argument(
         "--permutations",
@@ -65,7 +73,9 @@ def _run(args: argparse.Namespace) -> None:
 
     pair = read_pair(args.a, args.b, options.table_options(args), drop_missing=args.drop_missing)
     x, y, treatment = _vectors(pair, args.standardize)
-    result = mmd_test(x, y, n_permutations=args.permutations, random_state=args.seed)
+    result = mmd_test(
+        x, y, method=args.method, n_permutations=args.permutations, random_state=args.seed
+    )
     if args.json:
         _log.info("%s", treatment)
         print(json.dumps({field: getattr(result, field) for field in _JSON_FIELDS}))
