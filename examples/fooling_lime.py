@@ -39,6 +39,16 @@ def innocent(rows):
     return rows["has_phone"].to_numpy(float)
 
 
+def make_lime(train):
+    return LimeTabularExplainer(
+        train.to_numpy(),
+        mode="regression",
+        feature_names=list(train.columns),
+        categorical_features=[0, 1],
+        discretize_continuous=False,
+    )
+
+
 def make_two_faced(train, lime):
     """Return a model that is unfair on real rows and innocent on LIME's samples."""
     fakes = sample_lime(innocent, train.iloc[0], lime, random_state=0).samples[1:]
@@ -50,13 +60,7 @@ def make_two_faced(train, lime):
 def main(n_instances=20):
     rng = np.random.default_rng(0)
     train, reference, instances = (make_applicants(n, rng) for n in (3000, 300, n_instances))
-    lime = LimeTabularExplainer(
-        train.to_numpy(),
-        mode="regression",
-        feature_names=list(train.columns),
-        categorical_features=[0, 1],
-        discretize_continuous=False,
-    )
+    lime = make_lime(train)
     swap = LocalExplainer(train, n_neighbors=1000, categorical=[0, 1], random_state=0)
 
     def top_term(name, model, row):

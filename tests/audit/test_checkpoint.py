@@ -12,7 +12,13 @@ import pytest
 from lime.lime_tabular import LimeTabularExplainer
 from sklearn.base import clone
 
-from fast_mmd import AuditReport, LocalExplainer, audit_tabular, audit_text, compare_explainers
+from fast_mmd import (
+    AuditReport,
+    LocalExplainer,
+    audit_tabular,
+    audit_text,
+    compare_explainers,
+)
 from fast_mmd._tasks import checkpoint
 
 posix_only = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals and limits")
@@ -20,6 +26,7 @@ posix_only = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX sig
 ROWS = np.arange(120.0).reshape(40, 3) ** 2 % 31
 OPTIONS = {"explain_kwargs": {"num_samples": 50}, "n_permutations": 19, "n_neighbors": 5}
 SET_UP_CALLS = 2  # The reference, and the probe of its whole numbers.
+CALLS_EACH = 6  # lime's 50 samples, and the 206 rows of the scores in batches of that size.
 VERSION_1 = Path(__file__).parent / "data" / "checkpoint-v1.jsonl"
 
 # An audit with no seed, in which the model first runs `sys.argv[2]` at the fourth instance.
@@ -32,7 +39,7 @@ rows, calls = np.array({ROWS.tolist()}), []
 
 def model(batch):
     calls.append(batch)
-    if len(calls) == {SET_UP_CALLS} + 4:
+    if len(calls) == {SET_UP_CALLS + 3 * CALLS_EACH} + 1:
         exec(sys.argv[2])
     return batch[:, 0]
 
@@ -61,7 +68,7 @@ def resume(path, spy):
     def run(n_left):
         model = spy(first_column)
         record = audit(path, model)
-        assert len(model.batches) == SET_UP_CALLS + n_left
+        assert len(model.batches) == SET_UP_CALLS + CALLS_EACH * n_left
         assert record == audit(None, model, random_state=record.settings.seed)
 
     return run
@@ -91,7 +98,7 @@ def test_a_process_that_died_resumes_to_the_same_numbers(path, resume, accident,
 @pytest.mark.parametrize("error", [KeyboardInterrupt, MemoryError, ValueError])
 def test_an_interrupted_audit_resumes_to_the_same_numbers(path, resume, spy, error):
     def failing(rows):
-        if len(model.batches) == SET_UP_CALLS + 3:
+        if len(model.batches) == SET_UP_CALLS + 2 * CALLS_EACH + 1:
             raise error
         return first_column(rows)
 
@@ -241,10 +248,11 @@ def test_a_version_1_checkpoint_still_resumes(tmp_path, spy):
     model = spy(first_column)
     record = audit(path, model)
     assert record.settings.seed == header["seed"]
-    assert len(model.batches) == SET_UP_CALLS + 6 - len(lines)
+    assert len(model.batches) == SET_UP_CALLS + CALLS_EACH * (6 - len(lines))
     for position, _, (outcome,) in lines:
         saved = outcome["record"]["measures"][0]
-        assert vars(record.instances[position].measures[0]) == saved
+        assert vars(record.instances[position].measures[0]) == saved | {"scores": {}}
+    assert f"Scores are missing for {len(lines)} instances" in str(AuditReport(record))
 
 
 @pytest.mark.filterwarnings("ignore:checkpoint .* was started by")
@@ -256,7 +264,7 @@ def test_a_version_1_checkpoint_resumes_after_the_header_has_gained_a_field(
     model = spy(first_column)
     audit(shutil.copy(VERSION_1, tmp_path), model)
     n_finished = len(VERSION_1.read_text().splitlines()) - 1
-    assert len(model.batches) == SET_UP_CALLS + 6 - n_finished
+    assert len(model.batches) == SET_UP_CALLS + CALLS_EACH * (6 - n_finished)
 
 
 def test_a_later_option_stops_an_old_checkpoint_only_if_it_is_not_at_its_default(path):

@@ -36,7 +36,7 @@ def test_a_few_valued_column_is_named_until_it_is_declared_categorical(quick, sp
     (kids,) = impossible_of(report).values
     assert (kids.column.value, kids.example, kids.low, kids.high) == ("kids", 0, 1, 3)
     assert kids.few_valued
-    assert kids.share == np.mean(model.batches[-1]["kids"][1:51] == 0) > 0.4
+    assert kids.share == np.mean(max(model.batches, key=len)["kids"][1:51] == 0) > 0.4
     assert report.to_frame()["impossible_share"][0] == kids.share
 
     cured = audit_tabular(model, table, table[:1], categorical="kids", **quick)
@@ -49,7 +49,7 @@ def test_pairs_and_their_leave_one_out_rate_match_a_count_by_hand(quick, spy):
     table["x"] = rng.normal(size=60)
     model = spy(lambda rows: rows["x"])
     found = impossible_of(audit_tabular(model, table, table[:2], n_neighbors=40, **quick))
-    samples = pd.concat([batch[1:41] for batch in model.batches[1:]])
+    samples = pd.concat([batch[1:41] for batch in model.batches if len(batch) == 300])
 
     def unseen(row, real, pair):
         return not (real[list(pair)] == row[list(pair)]).all(axis=1).any()

@@ -86,7 +86,7 @@ def test_mixed_columns_are_embedded_and_compared_as_defined(loan_model, loans, q
     reference, x = loans[1:], loans[:1]
     model = spy(loan_model.predict_proba)
     report = audit_tabular(model, reference, x, n_neighbors=40, **quick)
-    z = model.batches[-1][1:41]
+    z = model.batches[-2][1:41]  # The last call is for the scores.
     numeric, categorical = ["income", "age"], ["job", "housing", "insured"]
 
     def embed(rows):

@@ -24,7 +24,7 @@ def test_the_model_gets_the_frames_names_and_categories(loan_model, loans, quick
     audit_tabular(model, loans[2:], loans[:2], **quick)
     for batch in model.batches:
         pd.testing.assert_series_equal(batch.dtypes, loans.astype({"age": float}).dtypes)
-    assert (model.batches[-1]["age"] % 1 != 0).any()
+    assert (model.batches[-2]["age"] % 1 != 0).any()
     pd.testing.assert_frame_equal(loans, before)
 
 
@@ -136,8 +136,8 @@ def test_missing_cells_and_new_categories_reach_the_model_as_they_are(
     model = spy(loan_model.predict_proba)
     report = audit_tabular(model, table[1:200], instance, explainer=explainer, **quick)
 
-    real, *probes, samples = model.batches
-    assert len(probes) == (sampler is None)  # Only lime's whole numbers are probed.
+    # Only lime's whole numbers are probed.
+    real, samples = model.batches[0], model.batches[2 if sampler is None else 1]
     assert real.isna().sum().tolist() == table[1:200].isna().sum().tolist()
     assert samples.iloc[0].fillna("-").tolist() == instance.iloc[0].fillna("-").tolist()
     assert samples["job"][1:].isna().any()
@@ -198,9 +198,10 @@ def test_identifiers_constants_and_empty_columns_do_no_harm(quick, surrogate):
     table = pd.DataFrame({"id": [f"#{i}" for i in range(n)], "same": 0.1, "empty": np.nan})
     table["x"] = np.random.default_rng(0).normal(size=n)
     explainers = {"lime": None, "local": LocalExplainer(table[650:], surrogate=surrogate)}
-    found = audit_tabular(
-        lambda rows: rows["x"], table[1:650], table[:1], explainer=explainers, **quick
-    ).to_frame()
+    with pytest.warns(UserWarning, match=r"identifiers.*ignore=\['id'\]"):
+        found = audit_tabular(
+            lambda rows: rows["x"], table[1:650], table[:1], explainer=explainers, **quick
+        ).to_frame()
     assert found["rmse_real"][1] < found["rmse_real"][0]
 
 

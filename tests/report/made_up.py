@@ -1,6 +1,8 @@
 """Audit records with chosen figures, so that tests know the right answer beforehand."""
 
+from collections import defaultdict
 from dataclasses import replace
+from itertools import count
 
 from fast_mmd._report import AuditReport
 from fast_mmd._report.plain import Key
@@ -32,6 +34,7 @@ FIGURES = {
     "rmse_constant": 0.25,
     "impossible_share": 0.0,
 }
+GOOD = {"sufficiency_model": 0.7, "sufficiency_real": 0.6, "fit_real": 0.5, "stability": 0.9}
 PROJECTION = Projection(
     instance=Points((0.0,), (0.0,), (0.9,), (0.7,)),
     neighbors=Points((1.0, 2.0), (3.0, 4.0), (0.8, 0.6), (0.5, 0.4)),
@@ -40,7 +43,9 @@ PROJECTION = Projection(
 )
 
 
-def instance(key, explainer="lime", sizes=(20,), term="age > 30", **figures):
+def instance(key, explainer="lime", sizes=(20,), term="age > 30", scores=None, **figures):
+    """Return a record. Its `scores` are values or pairs of gain and total."""
+    parts = {name: s if isinstance(s, tuple) else (s, 1) for name, s in (scores or {}).items()}
     return InstanceRecord(
         explainer,
         0,
@@ -49,8 +54,10 @@ def instance(key, explainer="lime", sizes=(20,), term="age > 30", **figures):
         prediction=0.9,
         n_samples=5000,
         terms=((term, 0.4), ("plan = full", -0.2)),
-        measures=tuple(Measures(n, **FIGURES | figures) for n in sizes),
+        measures=tuple(Measures(n, scores=parts, **FIGURES | figures) for n in sizes),
         projection=PROJECTION,
+        top_k=3 if scores else 0,
+        n_parts=12 if scores else 0,
     )
 
 
@@ -58,7 +65,7 @@ def skipped(key, reason):
     return InstanceRecord("lime", 0, Key.of(key), Key.of(None), skipped=reason)
 
 
-def report(instances, n_permutations=999, command=False, **fields):
+def report(instances, n_permutations=999, command=False, recipes=None, **fields):
     settings = Settings(
         model="a forest",
         explainers=dict.fromkeys((each.explainer for each in instances), "its defaults"),
@@ -72,13 +79,18 @@ def report(instances, n_permutations=999, command=False, **fields):
         n_permutations=n_permutations,
         seed=8675309,
         command=command,
+        top_k=3 if any(one.top_k for one in instances) else None,
+        recipes=recipes,
     )
     defaults = {"kind": "tabular", "task": "classification", "n_reference": 400}
+    counters = defaultdict(count)
     return AuditReport(
         AuditRecord(
             settings=settings,
             versions={"lime": "0.2.0.1"},
-            instances=tuple(replace(each, position=i) for i, each in enumerate(instances)),
+            instances=tuple(
+                replace(one, position=next(counters[one.explainer])) for one in instances
+            ),
             **defaults | fields,
         )
     )
@@ -90,8 +102,8 @@ def causes(column="children"):
     pairs = ImpossiblePairs((Key.of("role"), Key.of("sex")), 0.1, ("Husband", "Female"), 0.0)
     return {
         "columns": (
-            ColumnShift("lime", 20, Key.of("age"), False, 0.2, 0.15, 1.0, 0.5),
-            ColumnShift("lime", 20, Key.of(column), False, 0.85, 0.1, 2.0, 0.1),
+            ColumnShift("lime", 20, Key.of("age"), False, 0.2, 0.15, 1.0, 0.5, 0.4),
+            ColumnShift("lime", 20, Key.of(column), False, 0.85, 0.1, 2.0, 0.1, 0.4),
         ),
         "impossible": (Impossible("lime", 0.9, 0.84, 0.3, 0.02, 0.0, 0.02, (values,), (pairs,)),),
     }

@@ -6,16 +6,61 @@ import pytest
 from fast_mmd._report.plain import Key
 from fast_mmd._report.records import MissingNumbers, Note
 from fast_mmd._wording import number, percent
-from report.made_up import causes, instance, report, skipped, words
+from report.made_up import GOOD, causes, instance, report, skipped, words
 
 
-def test_findings_count_the_faithful_name_the_worst_and_precede_the_papers_table():
+def test_a_report_without_scores_prints_what_it_has_and_never_passes():
     errors = {"ann": 0.1, "bo": 0.9, "cy": 0.25, "di": 0.5, "ed": 0.2}
-    text = words(report([instance(key, rmse_real=error) for key, error in errors.items()]))
+    audit = report([instance(key, rmse_real=error) for key, error in errors.items()])
+    text = words(audit)
+    assert "no verdict" in text
     assert "2 of 5" in text
-    assert re.findall(r"(\w+) \(([\d.]+)\)", text) == [("bo", "0.9"), ("di", "0.5"), ("cy", "0.25")]
-    assert text.index("beat a constant") < text.index("The paper's tests")
+    worst = re.findall(r"(\w+) \(rmse_real ([\d.]+)\)", text)
+    assert worst == [("bo", "0.9"), ("di", "0.5"), ("cy", "0.25")]
     assert "Warnings" not in text
+    assert audit.verdict().empty
+    assert not audit.passed()
+
+
+def test_the_answers_come_first_then_the_causes_and_what_to_do():
+    scores = GOOD | {"fit_real": -0.4, "stability": 0.8}
+    text = words(report([instance(i, scores=scores) for i in range(12)], **causes()))
+    parts = [
+        "do not pass",
+        "columns right? Yes",
+        "real neighbors? No",
+        "again? Unsure",
+        "not good enough for your use",
+        "shift ratio is 2",
+        "impossible values",
+        "Do not read the weights",
+        "The paper's tests",
+    ]
+    places = [text.index(part) for part in parts]
+    assert places == sorted(places)
+
+
+@pytest.mark.parametrize(
+    ("in_model", "in_real_rows", "expected"),
+    [(0.7, 0, "invented rows only"), (0, 0.7, "only go along with"), (0, 0, "Do not rely")],
+)
+def test_the_advice_tells_the_two_failures_of_sufficiency_apart(in_model, in_real_rows, expected):
+    scores = GOOD | {"sufficiency_model": in_model, "sufficiency_real": in_real_rows}
+    text = words(report([instance(i, scores=scores) for i in range(12)]))
+    assert "columns right? No" in text
+    assert expected in text
+
+
+def test_the_worst_instances_are_those_that_fail_where_it_matters():
+    fits = {"nearly flat": (-0.005, 1e-4), "wrong": (-0.9, 1), "right": (0.9, 1), "weak": (0, 1)}
+    instances = [instance(key, scores=GOOD | {"fit_real": fit}) for key, fit in fits.items()]
+    worst = re.findall(r"(\w+) \(fit_real ([-\d.]+)\)", words(report(instances)))
+    assert worst == [("wrong", "-0.90"), ("weak", "0.00"), ("flat", "-50.00")]
+    assert "worst" not in words(report([instance(0, scores=GOOD, rmse_real=9)]))
+
+
+def test_only_columns_beyond_chance_are_blamed():
+    assert "beyond chance in children." in words(report([instance(0)], **causes()))
 
 
 @pytest.mark.parametrize(
@@ -27,7 +72,6 @@ def test_findings_count_the_faithful_name_the_worst_and_precede_the_papers_table
         ({"shift_ratio": 8, "distance_ratio": 0.6}, "huddle around the row, at 60%"),
         ({"weighted_shift_ratio": 0.3}, "With the explainer's weights it is 0.3"),
         ({"shift_ratio": None}, "lie 1.5 times as far from the row as real neighbors"),
-        ({"rmse_constant": 0}, "the model is flat"),
     ],
 )
 def test_the_wording_follows_the_figures(figures, expected):
@@ -37,7 +81,7 @@ def test_the_wording_follows_the_figures(figures, expected):
 def test_impossible_samples_come_with_their_cause_and_cure():
     text = words(report([instance(0)], **causes("no. of children")))
     assert re.search("84%.*no. of children.*1 to 2", text)
-    assert re.search("role = Husband.*sex = Female.*30%.* 2%", text)
+    assert re.search("role = Husband.*sex = Female.*those two columns, 10%.* 2%", text)
 
 
 @pytest.mark.parametrize("command", [False, True])
@@ -48,12 +92,24 @@ def test_advice_comes_in_the_users_own_terms(command):
     assert (" --" in text) is command
 
 
-@pytest.mark.parametrize(("error", "useful"), [(0.2, True), (0.28, False)])
-def test_a_comparison_names_the_best_explainer_and_says_if_the_constant_wins(error, useful):
-    text = words(report([instance(0), instance(0, "swap", rmse_real=error, shift_ratio=0.1)]))
-    assert re.search(f"swap predicts.* {error}, against 0.3", text)
+@pytest.mark.parametrize(
+    ("changes", "expected"),
+    [
+        ({"fit_real": 0.8}, "swap is clearly better than lime.*by 0.30 to 0.30.*build_swap()"),
+        ({"fit_real": 0.8, "stability": 0.85}, "swap is clearly better than lime"),
+        ({"fit_real": 0.8, "stability": 0.5}, "No explainer is clearly better"),
+        ({"fit_real": 0.8, "sufficiency_real": 0.3}, "No explainer.*but worse in sufficiency_real"),
+        ({"stability": 1}, "No explainer is clearly better"),
+        ({"fit_real": 0.5 + 1e-13}, "No explainer is clearly better"),
+    ],
+)
+def test_a_winner_is_better_in_a_score_and_worse_in_none(changes, expected):
+    instances = [instance(i, scores=GOOD) for i in range(12)]
+    instances += [instance(i, "swap", scores=GOOD | changes, shift_ratio=0.1) for i in range(12)]
+    text = words(report(instances, recipes={"swap": "build_swap()"}))
+    assert re.search(expected, text)
+    assert ("build_swap" in text) is ("No explainer" not in text)
     assert "0.1, against 2" in text
-    assert ("No explainer typically beats" in text) is not useful
 
 
 # With 3 + 3 rows the smallest p is 2/20, and with 4 + 4 it is 2/70.
@@ -86,7 +142,11 @@ def test_it_says_what_limits_the_audit(instances, fields, expected):
 @pytest.mark.parametrize("n_explainers", [1, 7])
 def test_a_large_audit_still_fits_one_screen(n_explainers):
     names = ["lime", *(f"a rather long name, number {i}" for i in range(1, n_explainers))]
-    instances = [instance("k" * 200 + str(i), e, (10, 20)) for e in names for i in range(200)]
+    instances = [
+        instance("k" * 200 + str(i), e, (10, 20), scores=GOOD | {"fit_real": 0})
+        for e in names
+        for i in range(200)
+    ]
     lines = str(report(instances, **causes())).splitlines()
     assert len(lines) <= 45
     assert max(map(len, lines)) <= 80
@@ -108,8 +168,9 @@ def test_rounding_never_turns_some_into_none_or_all():
 
 
 def test_exact_explanations_of_a_flat_model_are_not_blamed():
-    text = words(report([instance(key, rmse_real=0, rmse_constant=0) for key in "ab"]))
-    assert "differing outputs" in text
+    flat = dict.fromkeys(["sufficiency_model", "sufficiency_real", "fit_real"], (0, 0))
+    text = words(report([instance(i, scores=flat) for i in range(12)]))
+    assert "output varies" in text
     assert "Do not rely" not in text
     assert "worst" not in text
 

@@ -7,18 +7,25 @@ import pytest
 from bs4 import BeautifulSoup
 from selenium.webdriver.common.by import By
 
-from report.made_up import causes, instance, report, skipped
+from report.made_up import GOOD, causes, instance, report, skipped
 
 MARKUP = "</script><b>$x$ & 名</b>"
 N_INSTANCES = 10_000
+
+
+def fit(score):
+    return GOOD | {"fit_real": score}
 
 
 @pytest.fixture(scope="module")
 def page(tmp_path_factory):
     """A page of many instances, in which instance i has error i / 100, and one has markup."""
     order = np.random.default_rng(0).permutation(N_INSTANCES).tolist()
-    instances = [instance(i, rmse_real=i / 100) for i in order]
-    instances += [instance(MARKUP, term=MARKUP, rmse_real=2500), skipped("blank", MARKUP)]
+    instances = [instance(i, rmse_real=i / 100, scores=fit(1 - i / 30)) for i in order]
+    instances += [
+        instance(MARKUP, term=MARKUP, rmse_real=2500, scores=fit(-999)),
+        skipped("blank", MARKUP),
+    ]
     path = tmp_path_factory.mktemp("page") / "report.html"
     report(instances, **causes(MARKUP)).to_html(path)
     return path
@@ -42,7 +49,7 @@ def click(browser, label):
 def test_the_page_loads_nothing_and_shows_its_figures_without_errors(browser):
     assert browser.execute_script("return performance.getEntriesByType('resource')") == []
     widths = browser.execute_script("return [...document.images].map(i => i.naturalWidth)")
-    assert len(widths) == 3 + 3 * 3
+    assert len(widths) == 1 + 3 + 3 * 3
     assert min(widths) > 0
     assert browser.get_log("browser") == []
 
@@ -59,11 +66,13 @@ def test_the_table_sorts_as_numbers_with_undefined_figures_last(browser):
     assert shown_instances(browser)[:3] == ["blank", "9999", "9998"]
 
 
-def test_the_table_says_which_explanations_beat_the_constant(browser):
+def test_the_table_opens_with_the_worst_and_says_which_instances_fail(browser):
+    assert shown_instances(browser)[:2] == [MARKUP, "9999"]
     click(browser, "real error")
-    assert len(browser.find_elements(By.XPATH, "//td[text()='yes'][position() > 1]")) == 25
-    click(browser, "Next")  # From here on, errors are at least the constant's 0.25.
-    assert len(browser.find_elements(By.XPATH, "//td[text()='no']")) == 25
+    failing = "//section[@id='instances']//td[text()='fit_real']"
+    assert browser.find_elements(By.XPATH, failing) == []
+    click(browser, "Next")  # From instance 28 on, fit_real is below 0.1.
+    assert len(browser.find_elements(By.XPATH, failing)) == 22
 
 
 def test_any_instance_can_be_found_though_only_one_page_is_in_the_document(browser):

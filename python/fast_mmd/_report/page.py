@@ -52,7 +52,9 @@ def render_fragment(view: View) -> str:
 
 def render_page(view: View) -> str:
     """Return the whole page."""
-    kinds = [kind for kind in plots.audit_kinds(view) if kind != "scores"]
+    # Beside the scores, the constant is a second yardstick that an empty explanation can meet.
+    left_out = ("scores", "fidelity") if view.judge.has_scores else ()
+    kinds = [kind for kind in plots.audit_kinds(view) if kind not in left_out]
     worst = view.worst(view.explainers[0], _WORST_SHOWN)
     context = _summary(view) | {
         "score_figures": _score_figures(view),

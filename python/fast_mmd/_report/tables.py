@@ -101,7 +101,7 @@ def instances(view: View) -> Table:
         for _ in view.record.settings.n_neighbors
     ]
     results = view.results.assign(
-        fails=[failure.check if failure else None for failure in by_row],
+        fails=pd.array([failure.check if failure else None for failure in by_row], "string"),
         shortfall=[failure.shortfall if failure else 0 for failure in by_row],
     ).sort_values(["shortfall", *RANKINGS], ascending=False)
     sizes = [("n", "n_neighbors", str)] if len(view.record.settings.n_neighbors) > 1 else []

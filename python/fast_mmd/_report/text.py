@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 from fast_mmd._report import findings, tables
 from fast_mmd._report.view import View
 from fast_mmd._wording import count, name, wrap
@@ -32,7 +34,7 @@ def _one_explainer(view: View) -> list[str]:
 def _comparison(view: View) -> list[str]:
     first = view.explainers[0]
     # The page has the evidence, and the other explainers' causes.
-    causes = [wrap(cause.headline, "- ") for cause in findings.causes(view, first)]
+    causes = _bullets([replace(cause, evidence="") for cause in findings.causes(view, first)])
     return [
         _verdict(view, findings.ranking(view)),
         f"{tables.comparison(view)}\n{wrap(findings.meaning(view))}".rstrip(),

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 
-from fast_mmd._report.findings.finding import TONES, Finding
+from fast_mmd._report.findings.finding import MAX_NAMED, TONES, Finding
 from fast_mmd._report.frames import beats_constant
 from fast_mmd._report.verdict import MIN_INSTANCES, Check, overall
 from fast_mmd._report.view import View
@@ -16,25 +16,13 @@ _VERDICTS = {
     "fail": "These explanations do not pass.",
     "unsure": "These explanations are not shown to pass.",
 }
-_MAX_LISTED = 4
 # What each outcome of the checks on the named parts shows, and no more.
 _EVIDENCE = {
-    "sufficiency_model": {
-        "pass": "They decide the model's output better than random columns do.",
-        "fail": "They decide the model's output little or no better than random columns do.",
-        "unsure": "They may decide the model's output no better than random columns do.",
-    },
-    "sufficiency_real": {
-        "pass": "Real rows that share them get more similar outputs, too.",
-        "fail": "Real rows that share them get hardly more similar outputs, or less.",
-        "unsure": "Real rows that share them may get no more similar outputs.",
-    },
-    "deletion": {
-        "pass": "Removing one changes the output more than removing a random one.",
-        "fail": "Removing one changes the output little or no more than removing a random one.",
-        "unsure": "Removing one may change the output no more than removing a random one.",
-    },
+    "sufficiency_model": "{top} the model's output {degree} better than random columns.",
+    "sufficiency_real": "Real rows that match in {them} get outputs that are {degree} closer.",
+    "deletion": "Removing {one} changes the output {degree} more than removing a random one.",
 }
+_DEGREES = {"pass": "clearly", "fail": "little or no", "unsure": "perhaps no"}
 
 
 def scope(view: View) -> str:
@@ -63,9 +51,9 @@ def headline(view: View) -> Finding:
         return Finding(f"None of the {len(outcomes)} explainers is shown to pass.", tone=tone)
     if len(passing) == len(outcomes):
         return Finding(f"All {len(outcomes)} explainers pass every check.", tone="good")
-    listed = series(passing[:_MAX_LISTED], len(passing) - _MAX_LISTED)
+    who = series(passing) if len(passing) <= MAX_NAMED else str(len(passing))
     verb = "passes" if len(passing) == 1 else "pass"
-    return Finding(f"Of {len(outcomes)} explainers, {listed} {verb} every check.", tone="mixed")
+    return Finding(f"Of {len(outcomes)} explainers, {who} {verb} every check.", tone="mixed")
 
 
 def meaning(view: View) -> str:
@@ -106,9 +94,14 @@ def _named_parts(view: View, checks: list[Check]) -> Finding:
         return _answer(question, checks, why)
     if all(check.score.n_instances < MIN_INSTANCES for check in checks):
         return _answer(question, checks, f"That takes at least {MIN_INSTANCES} {view.noun}s.")
-    evidence = " ".join(_EVIDENCE[check.name][check.outcome] for check in checks)
-    if checks[0].outcome != "pass":
-        evidence = evidence.replace(", too.", ", though.")
+    top_k = max(instance.top_k for instance in view.instances(checks[0].explainer))
+    words = {"top": "The top column decides", "them": "it", "one": f"the top {view.part}"}
+    if top_k > 1:
+        top = f"the top {top_k}"
+        words = {"top": f"Together, {top} decide", "them": "them", "one": f"one of {top}"}
+    evidence = " ".join(
+        _EVIDENCE[check.name].format(degree=_DEGREES[check.outcome], **words) for check in checks
+    )
     return _answer(question, checks, evidence)
 
 
