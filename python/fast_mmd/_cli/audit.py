@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from fast_mmd._atomic import write_csv
-from fast_mmd._cli import options
+from fast_mmd._cli import gate, options
 from fast_mmd._cli.console import tell, with_notes
 from fast_mmd._cli.folder import prepare_folder
 from fast_mmd._files.names import named_among
@@ -39,6 +39,7 @@ def add_parser(subparsers: options.Subparsers) -> None:
         "  fast-mmd audit\n"
         "  fast-mmd audit loans.csv --target risk --drop loan_id --categorical n_credits\n"
         "  fast-mmd audit holdout.parquet --target risk --model model.joblib --out audit/\n"
+        "  fast-mmd audit holdout.csv --target risk --model model.joblib --require stability=0.9\n"
         "  fast-mmd audit loans.csv --target risk --compare --jobs -1\n"
         "  fast-mmd audit reviews.csv --text review --model scoring:predict_proba",
     )
@@ -71,6 +72,7 @@ def add_parser(subparsers: options.Subparsers) -> None:
     parser.add_argument(
         "--compare", action="store_true", help="compare lime with other samplers and surrogates"
     )
+    gate.add_require(parser)
     options.add_parallel(parser)
     options.add_seed(parser)
     options.add_out(parser, f"a new folder in {options.RESULTS}/")
@@ -78,7 +80,7 @@ def add_parser(subparsers: options.Subparsers) -> None:
     parser.set_defaults(run=_run)
 
 
-def _run(args: argparse.Namespace) -> None:
+def _run(args: argparse.Namespace) -> int:
     _check_options(args)
     with ExitStack() as stack:
         # A folder that is named is taken before any work, so that a refusal comes at once.
@@ -95,7 +97,9 @@ def _run(args: argparse.Namespace) -> None:
             write_csv(report.to_frame(), folder / "results.csv")
             report.to_html(folder / "report.html")
     print(wrap(inputs.introduction), report, sep="\n\n", flush=True)
+    code = 0 if args.require is None else gate.enforce(report, args.require)
     tell(f"\nWrote {folder / 'report.html'}, with results.csv and report.json beside it.")
+    return code
 
 
 def _check_options(args: argparse.Namespace) -> None:
