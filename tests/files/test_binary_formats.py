@@ -164,6 +164,18 @@ def test_lists_of_one_length_are_columns_and_uneven_vectors_are_refused(tmp_path
     assert list(read_table(path, TableOptions(drop=("e",)))) == ["x"]
 
 
+def test_a_column_of_lists_or_records_is_dropped_by_its_own_name(tmp_path):
+    path = tmp_path / "data.parquet"
+    pd.DataFrame({"e": [[0.5, 1.5]] * 2, "user": [{"age": 3}] * 2, "x": 1}).to_parquet(path)
+    assert list(read_table(path, TableOptions(drop=("e,user",)))) == ["x"]
+    assert list(read_table(path, TableOptions(drop=("e_2",)))) == ["e_1", "user.age", "x"]
+
+
+def test_durations_are_seconds(tmp_path):
+    pd.DataFrame({"wait": pd.to_timedelta([1.5, 2], "min")}).to_parquet(tmp_path / "data.parquet")
+    assert read_table(tmp_path / "data.parquet")["wait"].tolist() == [90, 120]
+
+
 def test_levels_of_column_names_are_joined(tmp_path):
     names = pd.MultiIndex.from_tuples([("a", "mean"), ("a", "sd"), ("n", "")])
     pd.DataFrame(np.eye(3), columns=names).to_parquet(tmp_path / "data.parquet")

@@ -170,3 +170,40 @@ def test_text_that_the_decoder_would_lose_is_refused(read):
     with pytest.raises(ValueError, match="--encoding"):
         read(content)
     assert read(content, encoding="shift_jis") == {"city": ["大阪", "仙台"]}
+
+
+@pytest.mark.parametrize("indent", [None, 2])
+def test_one_json_list_of_records_is_read_and_a_record_of_columns_is_refused(read, indent):
+    table = pd.DataFrame(EXPECTED)
+    assert read(table.to_json(orient="records", indent=indent), "data.json") == EXPECTED
+    with pytest.raises(ValueError, match="JSON Lines"):
+        read(table.to_json(indent=indent), "data.json")
+
+
+def test_quotes_that_enclose_no_cell_are_text_between_tabs(read):
+    messages = ["fine", '"Keep it up', "win now", '"Hi," she said', "ok", "later"]
+    text = "kind\tmessage\n" + "".join(f"ham\t{message}\n" for message in messages)
+    assert read(text, text="message")["message"] == messages
+    quoted = pd.DataFrame({"kind": "ham", "message": messages}).to_csv(sep="\t", index=False)
+    assert read(quoted, text="message")["message"] == messages
+
+
+def test_numbers_between_both_tabs_and_spaces_are_not_taken_for_text(read):
+    text = '18.0   8\t"chevelle"\n15.0   6\t"skylark"\n'
+    with pytest.raises(ValueError, match="--separator tab"):
+        read(text)
+    assert read(text, separator="\t", header=0)[1] == ["18.0   8", "15.0   6"]
+
+
+@pytest.mark.parametrize("kind", [list, np.array])
+def test_vectors_that_pandas_saved_as_text_are_columns(read, kind):
+    rows = [[-0.5, 1.0, 2.5], [1e-05, 3.0, -4.5]]
+    text = pd.DataFrame({"e": list(map(kind, rows)), "y": [0, 1]}).to_csv(index=False)
+    assert read(text) == {"e_1": [-0.5, 1e-05], "e_2": [1, 3], "e_3": [2.5, -4.5], "y": [0, 1]}
+    assert list(read(text, drop=("e",))) == ["y"]
+    assert list(read(text, categorical=("e",))) == ["e", "y"]
+
+
+def test_a_vector_that_numpy_shortened_is_refused(read):
+    with pytest.raises(ValueError, match=r"row 2.*--drop e"):
+        read(pd.DataFrame({"e": [np.ones(2_000)] * 2, "y": [0, 1]}).to_csv(index=False))

@@ -127,3 +127,20 @@ def test_a_cell_among_dates_that_is_none_is_refused(frames, cell):
     dates = ["2024-01-30", "2024-01-31"]
     with pytest.raises(ValueError, match=r"b\.csv: row 4, column 'v'.*not a date"):
         frames(column(*dates), column(*dates, cell))
+
+
+def test_a_number_stored_in_single_precision_equals_the_same_in_text(pooled):
+    stored = pd.DataFrame({"v": np.array([0.1, 0.7], np.float32), "other": 1})
+    numbers = pooled(stored, column(0.1, 0.7))
+    assert numbers[:2] == numbers[2:] == pytest.approx([0.1, 0.7])
+
+
+def test_codes_that_one_file_stores_as_categories_are_categories(save, tmp_path):
+    pd.DataFrame({"v": pd.Categorical([1, 2]), "other": 1}).to_feather(tmp_path / "a.feather")
+    frames = read_frames(tmp_path / "a.feather", save("b", column(1, 3)), TableOptions())
+    assert frames.categorical == ["v"]
+
+
+def test_a_column_without_numbers_in_one_file_is_refused_as_a_whole(pooled):
+    with pytest.raises(ValueError, match=r"b\.csv: column 'v' has no values.*--drop v"):
+        pooled(column(1, 2), column("", ""))

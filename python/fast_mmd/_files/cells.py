@@ -36,6 +36,8 @@ _WIDE_POINT = "\uff0e"  # As typed with Chinese or Japanese digits.
 
 def _unsigned_pattern(decimal: str, thousands: str) -> str:
     whole = rf"\d+|[1-9]\d{{0,2}}(?:[{thousands}{_SPACERS}]\d{{3}})+"
+    if thousands == ",":
+        whole += r"|[1-9]\d?(?:,\d\d)+,\d{3}"  # As in India.
     return rf"(?:(?:{whole})(?:[{decimal}]\d*)?|[{decimal}]\d+)(?:[eE][+-]?\d+)?"
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -23,7 +24,6 @@ _YEAR_LAST = (
     r"(?P<first>[0-3]?\d)(?P<mark>[-/.])(?P<second>[0-3]?\d)(?P=mark)(?P<year>\d\d(?:\d\d)?)"
 )
 _DATE = re.compile(rf"(?:{_YEAR_FIRST}|{_NAMED_MONTH}|{_YEAR_LAST})(?P<time>{_TIME})", re.I | re.A)
-_PLAIN_SHAPES = {"0000-00-00", "0000-00-00 00:00:00"}
 _DIGITS_AS_ZEROS = str.maketrans("123456789", "0" * 9)
 _NO_SUCH_MONTH = re.compile(r"\d{4}\D(?:1[3-9]|[2-9]\d)")
 _MONTHS = 12
@@ -35,16 +35,14 @@ def is_date(cell: object) -> bool:
     return isinstance(cell, str) and _DATE.fullmatch(cell) is not None
 
 
-def spell_plain_dates(cells: Sequence[object]) -> list[str] | None:
+def spell_plain_dates(cells: Sequence[Any]) -> list[str] | None:
     """Spell the likes of 2024-01-31 23:59:00 without parsing, or return None for other cells."""
-    if not cells:
-        return []
-    if not is_date(cells[0]):
+    if cells and not is_date(cells[0]):
         return None
-    joined = "\0".join(map(str, cells))
-    if not set(joined.translate(_DIGITS_AS_ZEROS).split("\0")) <= _PLAIN_SHAPES:
+    shapes = "".join(map(str, cells)).translate(_DIGITS_AS_ZEROS)
+    if shapes.replace(" 00:00:00", "") != "0000-00-00" * len(cells):
         return None
-    return joined.replace(" 00:00:00", "").split("\0")
+    return [cell.removesuffix(" 00:00:00") for cell in cells]
 
 
 def shown_orders(dates: Iterable[str]) -> set[str]:
@@ -60,8 +58,11 @@ def shown_orders(dates: Iterable[str]) -> set[str]:
 
 def first_swappable(dates: Iterable[str]) -> str | None:
     """Return the first date that would be another if its day and month were swapped."""
-    swappable = (d[0] for d in _with_year_last(dates) if int(d["first"]) != int(d["second"]))
-    return next(swappable, None)
+    for date in _with_year_last(dates):
+        first, second = int(date["first"]), int(date["second"])
+        if first != second and max(first, second) <= _MONTHS:
+            return date[0]
+    return None
 
 
 def parse_dates(dates: Sequence[str], order: str) -> np.ndarray:

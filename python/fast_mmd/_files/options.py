@@ -44,6 +44,11 @@ class TableOptions:
     as_text: tuple[str, ...] = ()
     codes_as_numbers: bool = False
 
+    @property
+    def not_numbers(self) -> list[str]:
+        """The names of the columns that are to be taken as they are written."""
+        return [*self.categorical, *self.as_text, *filter(None, [self.text])]
+
 
 def check_shape(n_rows: int, n_columns: int, *, as_objects: bool = False) -> None:
     """Refuse a table that is too wide or too large."""

@@ -90,6 +90,12 @@ def _typed(
     all_names = list(sources[0].columns | sources[1].columns)
     declared = find_names(all_names, options.categorical, "--categorical")
     first, second = typed_frames(sources, names, declared, options, real_dates=real_dates)
+    declared += [
+        name
+        for source in sources
+        for name, column in source.columns.items()
+        if isinstance(getattr(column, "dtype", None), pd.CategoricalDtype)
+    ]
     text = {
         name
         for table in (first, second)
@@ -134,6 +140,10 @@ def _complete(
     if incomplete.any():
         rows = f"{incomplete.sum():,} of {len(table):,} rows"
         name = gaps[incomplete].iloc[0].idxmax()
+        if gaps[name].all():
+            raise ValueError(
+                f"{path}: column {quoted(name)} has no values. Pass {flag('--drop', name)}."
+            )
         if not drop_missing:
             raise ValueError(
                 f"{path}: row {incomplete.idxmax()}, column {quoted(name)}: the number is missing. "

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeAlias
@@ -59,6 +59,12 @@ class Source:
     rows: pd.Index
     columns: dict[Hashable, RawColumn]
     point_is_usual: bool = True
+
+    @classmethod
+    def of(cls, path: Path, table: pd.DataFrame, rows: Sequence[int] | None = None) -> Source:
+        """Take the table of a format that has types. Its rows count from 1, unless given."""
+        table.index = pd.RangeIndex(1, len(table) + 1) if rows is None else pd.Index(rows)
+        return cls(path, table.index, by_name(table.items()))
 
     @property
     def has_header(self) -> bool:

@@ -37,6 +37,8 @@ _LAST_HEADER_POSITION = 20
 
 def are_measurements(columns: Sequence[Column]) -> bool:
     """Tell whether cells such as "12 kg" have too many different values to be categories."""
+    if not any(column.stored is None and column.cells.is_amount.any() for column in columns):
+        return False
     unit_of: dict[Cell, str] = {}
     n_distinct = n_rows = 0
     for column in columns:
@@ -79,6 +81,7 @@ def as_numbers(columns: Sequence[Column]) -> Arrays:
         _warn_of_leading_zeros(column)
     if largest >= EXACT_INTEGERS:
         return _as_long_integers(columns) or [numbers.astype(float) for numbers in arrays]
+    arrays = _at_one_precision(columns, arrays)
     # The first rows spare most columns of measurements a pass over all of theirs.
     is_whole = all(_is_whole(numbers[:100]) and _is_whole(numbers) for numbers in arrays)
     return [numbers.astype(np.int64 if is_whole else float, copy=False) for numbers in arrays]
@@ -245,6 +248,14 @@ def _as_long_integers(columns: Sequence[Column]) -> Arrays | None:
         pd.Series(values, dtype=dtype).array.take(column.cells.codes.astype(np.intp))
         for column, values in zip(columns, integers, strict=True)
     ]
+
+
+def _at_one_precision(columns: Sequence[Column], arrays: Arrays) -> Arrays:
+    """If one file stores float32, round the others alike, or else its 0.1 would not be theirs."""
+    are_single = [c.is_stored_as("f") and c.stored.dtype.itemsize == 4 for c in columns]
+    if all(are_single) or not any(are_single):
+        return arrays
+    return [numbers.astype(np.float32) for numbers in arrays]
 
 
 def _largest_size(numbers: np.ndarray) -> float:

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from fast_mmd._files.formats.arrays import read_numpy
 from fast_mmd._files.formats.arrow import PARQUET_SUFFIXES, read_feather, read_parquet
+from fast_mmd._files.formats.nested import spread_nested
 from fast_mmd._files.formats.text import PACKED_SUFFIXES, STANDARD_INPUT, read_text
 from fast_mmd._files.formats.workbooks import read_workbook
 from fast_mmd._files.options import TableOptions
@@ -36,6 +37,6 @@ def read_source(path: Path, options: TableOptions) -> Source:
             source = _BINARY_READERS.get(suffix, read_text)(path, options)
         if source.rows.empty or not source.columns:
             raise ValueError("it has no rows of data")
+        return spread_nested(source, options)
     except ValueError as error:
         raise ValueError(f"{path}: {error}") from error
-    return source

@@ -10,7 +10,6 @@ import numpy as np
 import pandas as pd
 
 from fast_mmd._files.formats.errors import check_unpacked_size, library_errors
-from fast_mmd._files.formats.stored import stored_source
 from fast_mmd._files.names import choose_part
 from fast_mmd._files.options import TableOptions, check_shape, check_size
 from fast_mmd._files.sources import Source
@@ -38,7 +37,7 @@ def read_numpy(path: Path, options: TableOptions) -> Source:
         else:
             by_column = np.asarray(array.reshape(len(array), width), native, order="F")
             frame = pd.DataFrame(by_column, columns=range(1, width + 1), copy=False)
-    return stored_source(path, frame)
+    return Source.of(path, frame)
 
 
 def _load_zipped(file: BinaryIO, name: str | None) -> np.ndarray:

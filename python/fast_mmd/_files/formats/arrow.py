@@ -11,7 +11,6 @@ import pandas as pd
 
 from fast_mmd._extras import import_extra
 from fast_mmd._files.formats.errors import library_errors
-from fast_mmd._files.formats.stored import stored_source
 from fast_mmd._files.options import TableOptions, check_shape, check_size
 from fast_mmd._files.sources import Source
 from fast_mmd._wording import listing
@@ -53,7 +52,7 @@ def read_parquet(path: Path, options: TableOptions) -> Source:
         tables.append(table)
     with library_errors("Parquet"):
         frame = _as_frame(arrow.concat_tables(tables, promote_options="permissive"), arrow)
-    return stored_source(path, frame)
+    return Source.of(path, frame)
 
 
 def read_feather(path: Path, options: TableOptions) -> Source:
@@ -69,7 +68,7 @@ def read_feather(path: Path, options: TableOptions) -> Source:
             check_shape(n_rows, batch.num_columns)
             check_size(n_bytes)
         frame = _as_frame(arrow.Table.from_batches(batches, reader.schema), arrow)
-    return stored_source(path, frame)
+    return Source.of(path, frame)
 
 
 def _parquet_parts(folder: Path) -> list[Path]:

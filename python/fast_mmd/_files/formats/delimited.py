@@ -9,7 +9,6 @@ from __future__ import annotations
 
 import csv
 import logging
-import re
 from collections.abc import Callable, Sequence
 from functools import cache, partial
 from pathlib import Path
@@ -19,7 +18,7 @@ import pandas as pd
 
 from fast_mmd._files.cells import is_number, plain_numbers
 from fast_mmd._files.dates import is_date
-from fast_mmd._files.formats.dialect import find_separator, first_rows
+from fast_mmd._files.formats.dialect import find_dialect, first_rows
 from fast_mmd._files.formats.layout import Grid, Layout, cut_table, find_layout
 from fast_mmd._files.formats.rows import DelimitedText, check_rows
 from fast_mmd._files.names import named_among
@@ -30,24 +29,18 @@ from fast_mmd._wording import quoted
 
 _log = logging.getLogger(__name__)
 
-EXCEL_HINT = re.compile(rb'"?sep=(.)"?(?=[\r\n])', re.IGNORECASE)
-_SEPARATOR_BYTES = 2_000_000
 _MIN_MISREAD_ROWS = 5
 _MAX_REREADS = 8
 
 
 def read_delimited(path: Path, data: bytes, options: TableOptions, *, is_csv: bool) -> Source:
+    """Read a table from text in UTF-8. A file that `is_csv` by its name is less likely spaced."""
     csv.field_size_limit(min(MAX_BYTES, 2**31 - 1))  # A cell may hold a whole document.
-    separator, start = options.separator, 0
-    if hint := EXCEL_HINT.match(data):
-        separator, start = separator or hint[1].decode(), hint.end()
-    if separator is None:
-        separator = find_separator(data[:_SEPARATOR_BYTES], path, is_csv=is_csv)
+    text = find_dialect(data, options.separator, path, is_csv=is_csv)
     if len(data) > MAX_CELLS:  # A shorter file cannot be past the limit, so spare it the count.
-        n_gaps = 0 if separator == " " else data.count(separator.encode())
+        n_gaps = 0 if text.separator == " " else data.count(text.separator.encode())
         check_shape(n_gaps + data.count(b"\n"), 1)
 
-    text = DelimitedText(data, separator, start)
     sample = first_rows(text, options.header)
     layout = find_layout(sample, options.header, path)
     sample = sample.below(layout.last_skipped)
@@ -58,7 +51,7 @@ def read_delimited(path: Path, data: bytes, options: TableOptions, *, is_csv: bo
     body = text.after(sample.numbers[0] - 1)
     rows, lengths = check_rows(body, layout, sample)
     columns = _parse_columns(body, rows, lengths, _samples(sample, lengths), layout, options)
-    return cut_table(path, layout, rows, columns, point_is_usual=separator != ";")
+    return cut_table(path, layout, rows, columns, point_is_usual=text.separator != ";")
 
 
 def _warn_if_misread(column: Written, path: Path) -> None:
@@ -93,9 +86,8 @@ def _parse_columns(
     """Parse as numbers the columns whose first rows are plain numbers, and the others as text."""
     width = len(samples)
     check_shape(len(rows), width)
-    declared = [*options.categorical, *options.as_text, *filter(None, [options.text])]
     names = layout.names or [str(number) for number in range(1, width + 1)]
-    text_names = set(named_among(names, declared))
+    text_names = set(named_among(names, options.not_numbers))
     undeclared = [p for p in range(width) if p >= len(names) or names[p] not in text_names]
     decimal = options.decimal or shown_decimal_mark([samples[p] for p in undeclared]) or "."
     markers = {

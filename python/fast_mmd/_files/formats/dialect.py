@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import logging
+import re
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import islice, takewhile
 from pathlib import Path
 
@@ -24,11 +26,29 @@ _log = logging.getLogger(__name__)
 # Of two that fit equally well the earlier wins: "1,5;2,5" is two numbers.
 _SEPARATORS = "\t;,|"
 _SEPARATOR_ROWS = 100
+_SEPARATOR_BYTES = 2_000_000
+_EXCEL_HINT = re.compile(rb'"?sep=(.)"?(?=[\r\n])', re.IGNORECASE)
 _SAMPLE_CELLS = 200_000
 _MIN_SAMPLE_ROWS = 40
 
 
-def find_separator(data: bytes, path: Path, *, is_csv: bool) -> str:
+def find_dialect(data: bytes, separator: str | None, path: Path, *, is_csv: bool) -> DelimitedText:
+    """Find the separator, unless the user has given it, and whether cells are quoted."""
+    start = 0
+    if hint := _EXCEL_HINT.match(data):
+        separator, start = separator or hint[1].decode(), hint.end()
+    separator = separator or _find_separator(data[:_SEPARATOR_BYTES], path, is_csv=is_csv)
+    text = DelimitedText(data, separator, start)
+    if separator == "\t" and b'"' in data:
+        # Many programs quote nothing between tabs, and then a few cells just start with a quote.
+        n_opening = data.count(b'\t"') + data.count(b'\n"')
+        if 2 * n_opening <= data.count(b"\n") and not text.is_well_quoted():
+            _log.info("%s: its quotation marks do not enclose cells, so they are text.", path)
+            return replace(text, has_quoting=False)
+    return text
+
+
+def _find_separator(data: bytes, path: Path, *, is_csv: bool) -> str:
     """Choose the separator that cuts most rows into one same number of cells.
 
     `csv.Sniffer` is misled by a title above the table and by decimal commas.
@@ -58,6 +78,8 @@ def find_separator(data: bytes, path: Path, *, is_csv: bool) -> str:
             len(r) == len(spaced[0]) and all(map(is_number, r)) for r in spaced[1:]
         ):
             return " "
+        if separator == "\t":
+            _refuse_spaces_among_tabs(cut("\t"))
         return separator
     if not _is_spaced_table(spaced, has_comment=data.lstrip().startswith(b"#"), is_csv=is_csv):
         return ","
@@ -86,6 +108,26 @@ def first_rows(text: DelimitedText, header: int | None) -> Grid:
     if header != 0 and top in rows and _has_row_names(rows, top, text):
         rows[top] = ["", *rows[top]]
     return Grid.of(rows)
+
+
+def _refuse_spaces_among_tabs(rows: list[list[str]]) -> None:
+    """Refuse rows such as "18.0  8  307.0<tab>chevrolet", whose numbers would pass for text."""
+
+    def has_several_numbers(cell: str) -> bool:
+        parts = cell.split()
+        return (
+            len(parts) > 1
+            and "." in cell
+            and all(map(is_number, parts))
+            and not is_number(cell.strip())
+        )
+
+    if all(any(map(has_several_numbers, row)) for row in rows[1:] or rows):
+        raise ValueError(
+            f"{quoted(next(filter(has_several_numbers, rows[-1])))} could be one cell or several. "
+            "Save the file with either tabs or spaces between its columns, or if that is one "
+            "cell, pass --separator tab."
+        )
 
 
 def _is_comment(row: Sequence[str], separator: str) -> bool:

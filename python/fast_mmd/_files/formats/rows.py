@@ -17,6 +17,7 @@ import pandas as pd
 from fast_mmd._files.formats.layout import Grid, Layout
 from fast_mmd._wording import count
 
+_LINE_END = rb"(?:\r\n?|\n|\Z)"
 CODE_FENCE = re.compile(r"```\w*")
 # Before pandas 3.1, the default conversion can be off in a number's last digits.
 _IS_OLD_PANDAS = tuple(map(int, pd.__version__.split(".")[:2])) < (3, 1)
@@ -25,22 +26,28 @@ _EXACT_FLOATS: dict[str, Any] = {"float_precision": "round_trip"} if _IS_OLD_PAN
 
 @dataclass(frozen=True)
 class DelimitedText:
-    """Delimited text in UTF-8, from the byte `start` on, where row `first_row` begins."""
+    """Delimited text in UTF-8, from the byte `start` on, where row `first_row` begins.
+
+    Unless `has_quoting`, a quotation mark is a character like any other.
+    """
 
     data: bytes
     separator: str
     start: int = 0
     first_row: int = 1
+    has_quoting: bool = True
 
     def rows(self) -> Iterator[tuple[int, list[str]]]:
         """Yield each row's number and its cells, which may be padded."""
         lines = io.TextIOWrapper(self._stream(), "utf-8", "ignore")  # A sample may end anywhere.
-        rows = csv.reader(lines, delimiter=self.separator, skipinitialspace=True)
+        rows = csv.reader(
+            lines, delimiter=self.separator, skipinitialspace=True, quoting=self._quoting
+        )
         return enumerate(rows, self.first_row)
 
     def after(self, last_row: int) -> DelimitedText:
         """Return the text below a row, and refuse a stray quotation mark up to there."""
-        row = re.compile(rb"%b(?:%b%b)*+(?:\r\n?|\n|\Z)" % (self._cell, self._gap, self._cell))
+        row = re.compile(self._row)
         position = self.start
         for number in range(self.first_row, last_row + 1):
             if (match := row.match(self.data, position)) is None:
@@ -51,31 +58,42 @@ class DelimitedText:
             position = match.end()
         return replace(self, start=position, first_row=last_row + 1)
 
+    def is_well_quoted(self) -> bool:
+        """Tell whether each quotation mark that starts a cell also encloses it."""
+        return re.compile(rb"(?:%b)*+" % self._row).fullmatch(self.data, self.start) is not None
+
     def count_regular_rows(self, length: int) -> int | None:
         """Count the rows quickly, if none is blank or badly quoted, and all have this length."""
-        data, separator, end = self.data, self.separator.encode(), len(self.data)
-        while end > self.start and data[end - 1] in b"\r\n":
+        end = len(self.data)
+        while end > self.start and self.data[end - 1] in b"\r\n":
             end -= 1
-        blank = rb'[ \t"`%b]*+(?:[\r\n]|\Z)' % re.escape(separator)
-        if data.find(b'"', self.start) < 0 and len(separator) == 1 and separator != b" ":
-            # Without quotes, the separators and line ends alone tell every row's length.
-            others = bytes(set(range(256)) - set(separator + b"\r\n"))
-            steps = range(self.start, end, 2**20)
-            marks = b"".join(data[i : min(i + 2**20, end)].translate(None, others) for i in steps)
-            line_end = b"\r\n" if b"\r" in marks else b"\n"
-            n_rows = marks.count(b"\n") + 1
-            is_regular = marks + line_end == (separator * (length - 1) + line_end) * n_rows
-            has_blank = re.compile(blank).match(data, self.start, end) or re.compile(
-                rb"\n" + blank
-            ).search(data, self.start, end)
-            return n_rows if is_regular and not has_blank else None
+        is_quoted = self.has_quoting and self.data.find(b'"', self.start) >= 0
+        if is_quoted or self.separator == " " or not self.separator.isascii():
+            return self._count_by_pattern(length, end)
+        return self._count_by_separators(length, end)
 
-        row = rb"(?!%b)%b(?:%b%b){%d}(?:\r\n?|\n|\Z)"
-        row %= (blank, self._cell, self._gap, self._cell, length - 1)
+    def _count_by_separators(self, length: int, end: int) -> int | None:
+        """Without quotes, the separators and line ends alone tell every row's length."""
+        data, separator = self.data, self.separator.encode()
+        if re.compile(self._blank).match(data, self.start, end):
+            return None
+        if re.compile(b"\n" + self._blank).search(data, self.start, end):
+            return None
+        others = bytes(set(range(256)) - set(separator + b"\r\n"))
+        steps = range(self.start, end, 2**20)  # One slice would copy the whole file.
+        marks = b"".join(data[i : min(i + 2**20, end)].translate(None, others) for i in steps)
+        line_end = b"\r\n" if b"\r" in marks else b"\n"
+        n_rows = marks.count(b"\n") + 1
+        regular = (separator * (length - 1) + line_end) * n_rows
+        return n_rows if marks + line_end == regular else None
+
+    def _count_by_pattern(self, length: int, end: int) -> int | None:
+        row = rb"(?!%b)%b(?:%b%b){%d}%b"
+        row %= (self._blank, self._cell, self._gap, self._cell, length - 1, _LINE_END)
         position, n_rows = self.start, 0
-        for size in (256, 1):
+        for size in (256, 1):  # Blocks of rows save calls from Python.
             block = re.compile(rb"(?>%b){%d}" % (row, size))
-            while match := block.match(data, position, end):
+            while match := block.match(self.data, position, end):
                 position, n_rows = match.end(), n_rows + size
         return n_rows if position == end else None
 
@@ -96,6 +114,7 @@ class DelimitedText:
                     header=None,
                     names=range(length),
                     skipinitialspace=True,
+                    quoting=self._quoting,
                     skip_blank_lines=False,
                     keep_default_na=False,
                     **settings,
@@ -110,6 +129,19 @@ class DelimitedText:
         stream.seek(self.start)
         return stream
 
+    @property
+    def _quoting(self) -> Any:
+        return csv.QUOTE_MINIMAL if self.has_quoting else csv.QUOTE_NONE
+
+    @property
+    def _blank(self) -> bytes:
+        """The pattern of a line that may be blank."""
+        return rb'[ \t"`%b]*+(?:[\r\n]|\Z)' % self._gap
+
+    @property
+    def _row(self) -> bytes:
+        return rb"%b(?:%b%b)*+%b" % (self._cell, self._gap, self._cell, _LINE_END)
+
     @cached_property
     def _gap(self) -> bytes:
         return re.escape(self.separator.encode())
@@ -122,10 +154,13 @@ class DelimitedText:
             unquoted = rb"[^%b\r\n]*+" % self._gap
         else:
             unquoted = rb"(?:(?!%b)[^\r\n])*" % self._gap
+        if not self.has_quoting:
+            return unquoted
         return rb'(?> *+(?:"[^"]*+(?:""[^"]*+)*"%b|(?!")%b))' % (padding, unquoted)
 
 
 def is_blank(row: Sequence[str]) -> bool:
+    """Tell whether a row is empty, or is the fence around text that was copied from Markdown."""
     return not "".join(row).strip() or (len(row) == 1 and bool(CODE_FENCE.fullmatch(row[0])))
 
 

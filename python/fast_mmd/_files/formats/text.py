@@ -20,7 +20,6 @@ from bs4.dammit import UnicodeDammit
 from fast_mmd._files.formats.delimited import read_delimited
 from fast_mmd._files.formats.errors import library_errors
 from fast_mmd._files.formats.rows import CODE_FENCE
-from fast_mmd._files.formats.stored import stored_source
 from fast_mmd._files.names import choose_part
 from fast_mmd._files.options import TableOptions, check_shape, check_size
 from fast_mmd._files.sources import Source
@@ -32,21 +31,24 @@ STANDARD_INPUT = Path("-")
 PACKED_SUFFIXES = (".gz", ".bz2", ".xz", ".zip")
 _OPENERS: dict[str, Any] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 _JSON_SUFFIXES = (".jsonl", ".ndjson", ".json")
-_JSON_START = re.compile(rb'\s*\{\s*"[^"]*"\s*:')
+_JSON_START = re.compile(rb'\s*(?:\[\s*)?\{\s*"[^"]*"\s*:')
+_JSON_LIST = re.compile(rb"\s*\[\s*\{")
+_SAVE_AS_JSON_LINES = "Save each row as one whole record on a line, as JSON Lines has it."
 
 
 def read_text(path: Path, options: TableOptions) -> Source:
-    """Read JSON Lines if the file's name or its first line says so, or else a delimited table."""
+    """Read JSON if the file's name or its first line says so, or else a delimited table."""
     data, suffix = _unpack(path, options.sheet)
     if options.encoding is not None or not data.isascii():  # ASCII is UTF-8 already.
         data = _decode(data, options.encoding, path).encode()
-    if b"\0" in data:
+    if (position := data.find(b"\0")) >= 0:
+        line = data.count(b"\n", 0, position) + 1
         raise ValueError(
-            "it is not text, or is damaged. Give it the suffix of its real format, or name its "
-            "--encoding."
+            f"it is not text, or is damaged: line {line} has a NUL character. Remove that, give "
+            "the file the suffix of its real format, or name its --encoding."
         )
     if suffix in _JSON_SUFFIXES or (options.separator is None and _JSON_START.match(data)):
-        return read_json(path, data)
+        return _read_json(path, data)
     return read_delimited(path, data, options, is_csv=suffix == ".csv")
 
 
@@ -100,25 +102,32 @@ def _decode(data: bytes, encoding: str | None, path: Path) -> str:
     return decoded.unicode_markup or ""
 
 
-def read_json(path: Path, data: bytes) -> Source:
+def _read_json(path: Path, data: bytes) -> Source:
+    """Read a record or a list from each line, or else one list of records."""
     check_shape(data.count(b",") + data.count(b"\n"), 1, as_objects=True)
-    records: dict[int, Any] = {}
-    for number, line in enumerate(data.splitlines(), 1):
-        text = line.decode().strip()
-        if not text or CODE_FENCE.fullmatch(text):
-            continue
-        try:
-            record = json.loads(text)
-        except (ValueError, RecursionError) as error:
-            raise ValueError(
-                f"row {number} is not JSON ({getattr(error, 'msg', error)}). Save one whole "
-                "record on each line, as JSON Lines has it."
-            ) from None
-        if isinstance(record, list) and not any(isinstance(value, dict) for value in record):
-            record = dict(enumerate(record, 1))
-        if not isinstance(record, dict):
-            raise ValueError(f"row {number} is not a record. Save one on each line (JSON Lines).")
-        records[number] = record
-    check_shape(len(records), len(set().union(*records.values())), as_objects=True)
-    table = pd.DataFrame(list(records.values()), dtype=object)
-    return stored_source(path, table, pd.Index(list(records)))
+    if _JSON_LIST.match(data):
+        values = dict(enumerate(_load_json(data, 1), 1))
+    else:
+        values = {
+            number: _load_json(line, number)
+            for number, line in enumerate(map(bytes.strip, data.splitlines()), 1)
+            if line and not (line.startswith(b"`") and CODE_FENCE.fullmatch(line.decode()))
+        }
+    records = []
+    for number, value in values.items():
+        if not isinstance(value, (dict, list)):
+            raise ValueError(f"row {number} is not a record. {_SAVE_AS_JSON_LINES}")
+        records.append(value if isinstance(value, dict) else dict(enumerate(value, 1)))
+    if len(records) == 1 and all(isinstance(v, (dict, list)) for v in records[0].values()):
+        raise ValueError(f"its whole table is in one record. {_SAVE_AS_JSON_LINES}")
+    check_shape(len(records), len(set().union(*records)), as_objects=True)
+    return Source.of(path, pd.DataFrame(records, dtype=object), list(values))
+
+
+def _load_json(text: bytes, first_row: int) -> Any:
+    try:
+        return json.loads(text)
+    except (ValueError, RecursionError) as error:
+        row = first_row + getattr(error, "lineno", 1) - 1
+        cause = getattr(error, "msg", error)
+        raise ValueError(f"row {row} is not JSON ({cause}). {_SAVE_AS_JSON_LINES}") from None
