@@ -1,9 +1,9 @@
 //! One test over several bandwidths, which share their distances and splits.
 
-use crate::block_sums::Estimator;
 use crate::error::Result;
+use crate::kernel::{Profile, Shape};
 use crate::parallel::Workers;
-use crate::permutation::{Method, Null, Permutations, Test, mean_and_deviation, share_at_least};
+use crate::permutation::{Arrangement, Design, Null, mean_and_deviation, share_at_least};
 use crate::samples::Pooled;
 
 /// A null whose standard deviation is within this many tolerances is only rounding noise.
@@ -22,16 +22,23 @@ pub struct AdaptiveResult {
 pub fn adaptive_mmd_test(
     pooled: Pooled,
     factors: &[f64],
-    method: Method,
-    permutations: Permutations,
+    design: Design,
     workers: &Workers,
 ) -> Result<AdaptiveResult> {
-    let test = Test::of_rows(&pooled, method, Estimator::Unbiased, permutations, workers)?;
-    let buffers = [test.reserve()?, test.reserve()?];
-    let mut geometry = test.prepare(pooled, factors.len())?;
+    let arrangement = Arrangement::new(&pooled, design, workers)?;
+    let mut evaluator = arrangement.scheme.evaluator(
+        pooled.sizes(),
+        design.estimator,
+        design.permutations,
+        workers,
+    )?;
+    evaluator.wants_standard_error = false;
+    let buffers = [evaluator.reserve()?, evaluator.reserve()?];
+    let mut geometry = arrangement.prepare(pooled, &evaluator, factors.len())?;
     let bandwidths = geometry.bandwidths(None, factors)?;
     combine(&bandwidths, buffers, |index, values| {
-        test.gaussian_null(&mut geometry, bandwidths[index], factors.len() - index, values)
+        let profile = Profile { shape: Shape::Gaussian, bandwidth: bandwidths[index] };
+        arrangement.null(&evaluator, &mut geometry, (profile, factors.len() - index), values)
     })
 }
 

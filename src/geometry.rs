@@ -3,11 +3,11 @@
 use crate::bandwidth::{CENSUS_TILE_COST, median_of_tiles, median_on_line};
 use crate::distance::{Distances, Line};
 use crate::error::{Result, refuse};
-use crate::kernel::{Band, EXP_TILE_COST, Gaussian, Strips};
+use crate::kernel::{EXP_TILE_COST, Profile, Radial, Shape, Shortcut};
 use crate::parallel::Workers;
 use crate::samples::{Pooled, Sample};
 use crate::simd::normalizer;
-use crate::tile::{self, Tiled};
+use crate::tile::{self, Scratch, Tiled};
 
 /// Lengths between the inverse of this and this have squares that are safely within range.
 const SAFE_LENGTH: f64 = 1e130;
@@ -40,16 +40,6 @@ pub enum Passes {
     Several,
 }
 
-/// The kernel of one column, without most of its tiles.
-pub enum Shortcut<'a> {
-    Strips(Strips<'a>),
-    /// `instead_of_strips` tells which form is the next best, whose rule for ties it follows.
-    Band {
-        band: Band<'a>,
-        instead_of_strips: bool,
-    },
-}
-
 pub struct Geometry<'a> {
     pub pooled: Pooled<'a>,
     workers: &'a Workers<'a>,
@@ -79,6 +69,34 @@ impl<'a> Geometry<'a> {
             );
         }
         Ok(bandwidth)
+    }
+
+    /// The kernel of this shape. The energy kernel ignores the rule.
+    pub fn profile(&mut self, shape: Shape, rule: Bandwidth) -> Result<Profile> {
+        let bandwidth = match shape {
+            Shape::Gaussian | Shape::Laplace => self.bandwidth(rule)?,
+            Shape::Energy => self.extent()?,
+        };
+        Ok(Profile { shape, bandwidth })
+    }
+
+    /// A power of two near the largest distance.
+    fn extent(&mut self) -> Result<f64> {
+        let extent = if let Some(Line { values, scale, .. }) = &self.line {
+            (values[values.len() - 1] - values[0]) / scale
+        } else {
+            let (largest, workers) = (self.pooled.largest_value(), self.workers);
+            let distances =
+                self.scaled_by(if is_safe(largest) { 1.0 } else { normalizer(largest) })?;
+            // No two rows are more than twice as far apart as the farthest is from the first.
+            let (mut farthest, mut scratch) = (0.0, Box::<Scratch>::default());
+            for row in 1..distances.n_rows() {
+                farthest = distances.pair(0, row, &mut scratch)?.max(farthest);
+                workers.tick(distances.pair_cost())?;
+            }
+            farthest.sqrt() / distances.scale
+        };
+        Ok(if extent > 0.0 { 1.0 / normalizer(extent) } else { 1.0 })
     }
 
     /// The σ for each of `factors`. They multiply `length`, or without it the median.
@@ -135,7 +153,8 @@ impl<'a> Geometry<'a> {
     }
 
     /// The kernel matrix as tiles.
-    pub fn gaussian(&mut self, bandwidth: f64) -> Result<Gaussian<'_>> {
+    pub fn kernel(&mut self, profile: Profile) -> Result<Radial<'_>> {
+        let bandwidth = profile.bandwidth;
         let mut scale = self.distances.as_ref().map_or(1.0, |distances| distances.scale);
         if !is_safe(bandwidth * scale) {
             scale = normalizer(bandwidth);
@@ -147,23 +166,14 @@ impl<'a> Geometry<'a> {
                  value; remove extreme values or choose a larger bandwidth"
             );
         }
-        Ok(Gaussian::new(distances, bandwidth))
+        Ok(Radial::new(distances, profile))
     }
 
     /// A form of the kernel that is less work than all of its tiles, if the rows have one column.
-    pub fn shortcut(&self, bandwidth: f64) -> Result<Option<Shortcut<'_>>> {
-        let Some(line) = &self.line else { return Ok(None) };
-        // Work is counted in look-ups of a table, of which a tile in floating point takes two.
-        let strips = Strips::new(line, bandwidth)?;
-        let strips_work = strips.n_visits() + 2.0 * strips.strips.len() as f64;
-        let tiles_work = tile::n_tiles(self.pooled.n_rows());
-        let band = Band::new(line, bandwidth, self.workers.level())?;
-        let instead_of_strips = strips_work < tiles_work;
-        Ok(if 2.5 * band.n_tiles() < strips_work.min(tiles_work) {
-            Some(Shortcut::Band { band, instead_of_strips })
-        } else {
-            instead_of_strips.then_some(Shortcut::Strips(strips))
-        })
+    pub fn shortcut(&self, profile: Profile) -> Result<Option<Shortcut<'_>>> {
+        self.line
+            .as_ref()
+            .map_or(Ok(None), |line| Shortcut::new(line, profile, self.workers.level()))
     }
 
     /// Announces a median and `n_sweeps` sweeps of the kernel that add `visit_cost` to each tile.

@@ -1,4 +1,4 @@
-//! The engine of `fast_mmd`: the Gaussian-kernel maximum mean discrepancy (MMD) and its
+//! The engine of `fast_mmd`: the maximum mean discrepancy (MMD) and its
 //! permutation test, streamed over tiles so that no N × N matrix is needed, or in linear time
 //! through landmarks.
 //!
@@ -18,9 +18,15 @@ mod samples;
 
 mod random;
 
+mod blocks;
+
 mod splits;
 
 mod bins;
+
+mod groups;
+
+mod jackknife;
 
 mod tile;
 
@@ -46,22 +52,26 @@ mod landmarks;
 mod python;
 
 pub use adaptive::{AdaptiveResult, adaptive_mmd_test};
-pub use block_sums::Estimator;
+pub use blocks::Estimator;
 pub use error::{Error, Result};
 pub use geometry::{Bandwidth, median_bandwidth};
+pub use groups::Groups;
+pub use kernel::Shape;
 pub use landmarks::{Block, LandmarkTest, Plan, Values, sampled_rows};
 pub use parallel::{Threads, Workers};
-pub use permutation::{Method, Permutations, TestResult, mmd_test, mmd_test_precomputed};
+pub use permutation::{
+    Design, Effect, Method, Permutations, TestResult, mmd_test, mmd_test_precomputed,
+};
 pub use samples::{Pooled, Sample};
 pub use simd::InstructionSet;
-pub use statistic::{mmd2, witness};
+pub use statistic::{Points, mmd2, witness};
 
 /// The stages of a test, so that each can be timed and tested alone.
 pub mod stages {
     pub use crate::bandwidth::median_of_tiles;
     pub use crate::block_sums::fixed_point::{Digit, FixedPoint};
     pub use crate::distance::Distances;
-    pub use crate::kernel::{Gaussian, Kernel};
+    pub use crate::kernel::{Kernel, Profile, Radial};
     pub use crate::splits::Splits;
     pub use crate::tile::{Region, sweep};
 }

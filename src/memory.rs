@@ -1,6 +1,7 @@
 //! Allocation that reports failure, for every buffer whose size the input decides.
 
 use std::fs;
+use std::path::Path;
 
 use crate::error::{Error, Result};
 
@@ -12,7 +13,8 @@ pub fn with_capacity<T>(len: usize, purpose: &'static str) -> Result<Vec<T>> {
     let bytes = len as u128 * size_of::<T>() as u128;
     let mut vector = Vec::new();
     // Linux grants more than it has, and kills the process when the pages are touched.
-    let overcommitted = bytes > LARGE_BYTES && linux_limit().is_some_and(|limit| bytes > limit);
+    let overcommitted =
+        bytes > LARGE_BYTES && linux_limit(Path::new("/")).is_some_and(|limit| bytes > limit);
     if overcommitted || vector.try_reserve_exact(len).is_err() {
         return Err(Error::OutOfMemory { purpose, bytes });
     }
@@ -37,16 +39,81 @@ pub fn collect<T>(
     Ok(vector)
 }
 
-/// The smaller of the machine's available memory and the container's limit, in bytes.
-fn linux_limit() -> Option<u128> {
-    let meminfo = fs::read_to_string("/proc/meminfo").ok()?;
+/// The smaller of the machine's available memory and the process's cgroup limit, in bytes.
+fn linux_limit(root: &Path) -> Option<u128> {
+    let meminfo = fs::read_to_string(root.join("proc/meminfo")).ok()?;
     let bytes = |field: &str| {
         let line = meminfo.lines().find_map(|line| line.strip_prefix(field))?;
         Some(1024 * line.split_whitespace().next()?.parse::<u128>().ok()?)
     };
     let machine = bytes("MemAvailable:")? + bytes("SwapFree:").unwrap_or(0);
-    let container = fs::read_to_string("/sys/fs/cgroup/memory.max")
-        .ok()
-        .and_then(|limit| limit.trim().parse().ok());
-    Some(machine.min(container.unwrap_or(u128::MAX)))
+    let cgroups = fs::read_to_string(root.join("proc/self/cgroup")).unwrap_or_default();
+    Some(cgroups.lines().filter_map(|line| cgroup_limit(root, line)).fold(machine, u128::min))
+}
+
+/// The lowest limit on the cgroup that a line of `/proc/self/cgroup` names, or on any above it.
+///
+/// The `sysinfo` crate reads these too, but only in releases that need Rust 1.95.
+fn cgroup_limit(root: &Path, line: &str) -> Option<u128> {
+    let (controllers, path) = line.split_once(':')?.1.split_once(":/")?;
+    let (mount, file) = match controllers {
+        "" => ("sys/fs/cgroup", "memory.max"),
+        _ if controllers.split(',').any(|name| name == "memory") => {
+            ("sys/fs/cgroup/memory", "memory.limit_in_bytes")
+        }
+        _ => return None,
+    };
+    // A container may see only its own cgroup, at the mount itself, so missing folders are skipped.
+    let limit = |folder: &Path| {
+        fs::read_to_string(root.join(mount).join(folder).join(file)).ok()?.trim().parse().ok()
+    };
+    Path::new(path).ancestors().filter_map(limit).min()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The limit on a machine with 8 MiB available, and these files under `/sys/fs/cgroup`.
+    fn limit_with(cgroups: &str, files: &[(&str, &str)]) -> Option<u128> {
+        let root = tempfile::tempdir().unwrap();
+        let write = |path: &str, text: &str| {
+            fs::create_dir_all(root.path().join(path).parent().unwrap()).unwrap();
+            fs::write(root.path().join(path), format!("{text}\n")).unwrap();
+        };
+        write("proc/meminfo", "MemTotal: 9999 kB\nMemAvailable:    8192 kB");
+        write("proc/self/cgroup", cgroups);
+        files.iter().for_each(|(path, text)| write(&format!("sys/fs/cgroup/{path}"), text));
+        linux_limit(root.path())
+    }
+
+    #[test]
+    fn the_lowest_of_nested_limits_holds() {
+        let files = [
+            ("slurm/memory.max", "5000"),
+            ("slurm/job_7/memory.max", "3000"),
+            ("slurm/job_7/step_0/memory.max", "max"),
+            ("slurm/job_8/memory.max", "1000"),
+        ];
+        assert_eq!(limit_with("0::/slurm/job_7/step_0", &files), Some(3000));
+        assert_eq!(limit_with("0::/user", &files), Some(8 << 20));
+    }
+
+    #[test]
+    fn version_1_limits_hold_beside_other_controllers() {
+        let files = [
+            ("memory/memory.limit_in_bytes", "9223372036854771712"),
+            ("memory/slurm/job_7/memory.limit_in_bytes", "3000"),
+            ("memory/other/memory.limit_in_bytes", "1000"),
+        ];
+        let cgroups = "5:cpu,cpuacct:/other\n4:memory:/slurm/job_7/step_0\n0::/";
+        assert_eq!(limit_with(cgroups, &files), Some(3000));
+    }
+
+    #[test]
+    fn a_container_finds_its_limit_at_the_mount() {
+        assert_eq!(limit_with("0::/", &[("memory.max", "3000")]), Some(3000));
+        let version_1 = [("memory/memory.limit_in_bytes", "3000")];
+        assert_eq!(limit_with("4:memory:/docker/abc", &version_1), Some(3000));
+    }
 }

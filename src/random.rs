@@ -20,6 +20,7 @@ pub enum Stream {
     DealX,
     DealY,
     Landmarks,
+    DealShared,
 }
 
 impl Random {

@@ -234,11 +234,15 @@ impl<'a> Pooled<'a> {
         self.rows().all(|row| row == first)
     }
 
+    /// The largest absolute value.
+    pub(crate) fn largest_value(&self) -> f64 {
+        self.parts().map(|part| part.largest).fold(0.0, f64::max)
+    }
+
     /// The largest power of two by which the values can be scaled and still be subtracted.
     pub(crate) fn max_scale(&self) -> f64 {
-        let largest = self.parts().map(|part| part.largest).fold(0.0, f64::max);
         let headroom = 2f64.powi(1020);
-        (crate::simd::normalizer(largest) * headroom).min(headroom)
+        (crate::simd::normalizer(self.largest_value()) * headroom).min(headroom)
     }
 }
 

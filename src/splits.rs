@@ -3,6 +3,9 @@
 //! A split marks the rows of the smaller sample, since the sums over the larger one can be
 //! derived without cancellation but not the other way round. Splits are numbered. Number 0 is the
 //! observed one, and any can be made from its number alone, whatever the thread or batch.
+//!
+//! The "rows" may also be bins or groups. Groups that both samples have get further bits, the
+//! *swaps*, each of which is set in half of the splits.
 
 use std::ops::Range;
 
@@ -23,6 +26,7 @@ pub struct Splits {
     n_rows: usize,
     /// The rows that the observed split marks.
     observed: Range<usize>,
+    n_swaps: usize,
     len: usize,
     source: Source,
 }
@@ -30,21 +34,41 @@ pub struct Splits {
 enum Source {
     /// `density` / 2^`digits` is about the share of rows to mark.
     Sampled { seed: u64, density: u64, digits: u32 },
-    /// `binomials[k][n]` is C(n, k + 1), capped.
-    Enumerated { binomials: Vec<Vec<u64>> },
+    /// `binomials[k][n]` is C(n, k + 1), capped. There are `n_subsets` ways to mark the rows.
+    Enumerated { binomials: Vec<Vec<u64>>, n_subsets: usize },
 }
 
 impl Splits {
     /// All splits if there are at most `n_permutations + 1`, or else that many, drawn uniformly.
-    pub fn new(n_x: usize, n_y: usize, n_permutations: usize, seed: u64) -> Result<Self> {
+    pub fn new([n_x, n_y, n_swaps]: [usize; 3], n_permutations: usize, seed: u64) -> Result<Self> {
         let n_rows = n_x + n_y;
         let observed = if n_x <= n_y { 0..n_x } else { n_x..n_rows };
         let wanted = n_permutations.saturating_add(1);
-        let (len, source) = match binomial_up_to(n_rows, observed.len(), wanted) {
-            Some(all) => (all, Source::enumerated(n_rows, observed.len())?),
-            None => (wanted, Source::sampled(n_rows, observed.len(), seed)),
+        let most_subsets = if n_swaps < usize::BITS as usize { wanted >> n_swaps } else { 0 };
+        let (len, source) = match binomial_up_to(n_rows, observed.len(), most_subsets) {
+            Some(all) => (all << n_swaps, Source::enumerated(n_rows, observed.len(), all)?),
+            None => (wanted, Source::sampled(n_rows.max(1), observed.len(), seed)),
         };
-        Ok(Self { n_rows, observed, len, source })
+        Ok(Self { n_rows, observed, n_swaps, len, source })
+    }
+
+    /// The swaps start on a word of their own.
+    fn first_swap(&self) -> usize {
+        self.n_rows.max(1).next_multiple_of(64)
+    }
+
+    /// The length of a split. Its last bit is never set.
+    pub(crate) fn n_bits(&self) -> usize {
+        if self.n_swaps == 0 { self.n_rows + 1 } else { self.first_swap() + self.n_swaps + 1 }
+    }
+
+    /// The position of a group's bit, and its value in the observed split. The rows come first,
+    /// then the swaps, and any further groups never move.
+    pub(crate) fn bit_of(&self, group: usize) -> (usize, bool) {
+        match group.checked_sub(self.n_rows) {
+            None => (group, self.observed.contains(&group)),
+            Some(swap) => ((self.first_swap() + swap).min(self.n_bits() - 1), false),
+        }
     }
 
     /// The number of splits, the observed one included.
@@ -72,7 +96,7 @@ impl Splits {
         numbers: impl ExactSizeIterator<Item = usize>,
         workers: &Workers,
     ) -> Result<Batch> {
-        let mut batch = Batch::empty(self.n_rows, numbers.len())?;
+        let mut batch = Batch::empty(self.n_bits(), numbers.len())?;
         dispatch!(workers.level(), _ => self.fill(&mut batch, numbers, workers))?;
         Ok(batch)
     }
@@ -84,7 +108,7 @@ impl Splits {
         mut numbers: impl Iterator<Item = usize>,
         workers: &Workers,
     ) -> Result<()> {
-        let n_words = self.n_rows.div_ceil(64);
+        let n_words = self.n_bits().div_ceil(64);
         let mut group = memory::filled(0u64, GROUP * n_words, "the splits")?;
         for first in (0..batch.stride).step_by(GROUP) {
             for (marks, number) in group.chunks_exact_mut(n_words).zip(numbers.by_ref()) {
@@ -102,25 +126,34 @@ impl Splits {
 
     #[inline(always)]
     fn mark(&self, number: usize, marks: &mut [u64]) {
+        marks.fill(0);
+        let (marks, swaps) = marks.split_at_mut(self.first_swap() / 64);
         match self.source {
             _ if number == 0 => mark_rows(self.observed.clone(), marks),
             Source::Sampled { seed, density, digits } => {
                 let mut random = Random::new(seed, number as u64);
-                for word in marks.iter_mut() {
-                    *word = biased_bits(&mut random, density, digits);
+                if !self.observed.is_empty() {
+                    for word in marks.iter_mut() {
+                        *word = biased_bits(&mut random, density, digits);
+                    }
+                    marks[marks.len() - 1] &= u64::MAX >> (marks.len() * 64 - self.n_rows);
+                    self.correct_count(&mut random, marks);
                 }
-                marks[marks.len() - 1] &= u64::MAX >> (marks.len() * 64 - self.n_rows);
-                self.correct_count(&mut random, marks);
+                if let Some((last, whole)) = swaps.split_last_mut() {
+                    whole.fill_with(|| random.bits());
+                    *last = random.bits() & ((1 << (self.n_swaps % 64)) - 1);
+                }
             }
-            Source::Enumerated { ref binomials } => {
+            Source::Enumerated { ref binomials, n_subsets } => {
                 // The combinatorial number system, turned so that 0 is the observed split.
-                let mut rest = number as u64;
+                let mut rest = (number % n_subsets) as u64;
                 let rows = binomials.iter().rev().map(|binomials| {
                     let position = binomials.partition_point(|&count| count <= rest) - 1;
                     rest -= binomials[position];
                     (position + self.observed.start) % self.n_rows
                 });
                 mark_rows(rows, marks);
+                swaps.fill((number / n_subsets) as u64);
             }
         }
     }
@@ -151,7 +184,7 @@ impl Source {
         Self::Sampled { seed, density: density >> unneeded, digits: digits - unneeded }
     }
 
-    fn enumerated(n_rows: usize, n_marked: usize) -> Result<Self> {
+    fn enumerated(n_rows: usize, n_marked: usize, n_subsets: usize) -> Result<Self> {
         let mut binomials = vec![memory::collect(0..n_rows as u64, n_rows, "the splits")?];
         for k in 1..n_marked {
             let sums = binomials[k - 1]
@@ -159,16 +192,18 @@ impl Source {
                 .scan(0u64, |sum, &term| Some(std::mem::replace(sum, sum.saturating_add(term))));
             binomials.push(memory::collect(sums, n_rows, "the splits")?);
         }
-        Ok(Self::Enumerated { binomials })
+        binomials.truncate(n_marked);
+        Ok(Self::Enumerated { binomials, n_subsets })
     }
 }
 
 /// C(n, k) for k ≤ n / 2, unless it exceeds `limit`.
 fn binomial_up_to(n: usize, k: usize, limit: usize) -> Option<usize> {
-    (0..k).try_fold(1, |count, i| {
+    let next = |count: usize, i: usize| {
         let next = count as u128 * (n - i) as u128 / (i + 1) as u128;
         (next <= limit as u128).then_some(next as usize)
-    })
+    };
+    (0..k).try_fold(1, next).filter(|&count| count <= limit)
 }
 
 /// 64 independent bits, each set with probability `density` / 2^`digits`.
@@ -183,7 +218,6 @@ fn biased_bits(random: &mut Random, density: u64, digits: u32) -> u64 {
 }
 
 fn mark_rows(rows: impl Iterator<Item = usize>, marks: &mut [u64]) {
-    marks.fill(0);
     rows.for_each(|row| marks[row / 64] |= 1 << (row % 64));
 }
 
@@ -211,7 +245,7 @@ impl Batch {
         &self.words[block * self.stride..][..self.stride]
     }
 
-    /// The same splits for rows that were rearranged, so that row i is the former `order[i]`.
+    /// The same splits for other rows, of which row i is the former `order[i]`.
     pub fn reordered(&self, order: &[usize], workers: &Workers) -> Result<Self> {
         let mut reordered = Self::empty(order.len(), self.stride)?;
         let blocks = reordered.words.chunks_exact_mut(self.stride);
@@ -229,6 +263,13 @@ impl Batch {
             for (word, &source) in words.iter_mut().zip(self.block(row / WORD_BITS)) {
                 *word |= if source & from != 0 { to } else { 0 };
             }
+        }
+    }
+
+    /// Turns over, in every split, the marks that each block's word of `flips` has set.
+    pub(crate) fn flip(&mut self, flips: &[u32]) {
+        for (words, flips) in self.words.chunks_exact_mut(self.stride).zip(flips) {
+            words.iter_mut().for_each(|word| *word ^= flips);
         }
     }
 

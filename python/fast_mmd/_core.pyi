@@ -24,10 +24,14 @@ __all__ = [
 _Floats: TypeAlias = NDArray[np.float64]
 _Csr: TypeAlias = tuple[NDArray[np.int64], NDArray[np.int64], _Floats, int]
 _Rows: TypeAlias = _Floats | _Csr
-_Bandwidth: TypeAlias = tuple[float | None, float]
-_TestFields: TypeAlias = tuple[float, float, _Floats, float | None, bool]
+_Kernel: TypeAlias = tuple[str, float | None, float]
+_Numbers: TypeAlias = NDArray[np.uint32]
+_Labels: TypeAlias = tuple[_Numbers, _Numbers] | None
+# The unbiased estimate, its standard error, and the sum of the kernel values in it.
+_Effect: TypeAlias = tuple[float, float | None, float | None]
+_TestFields: TypeAlias = tuple[float, float, _Floats, float | None, bool, _Effect]
 _AdaptiveFields: TypeAlias = tuple[float, float, _Floats, _Floats, _Floats]
-_Plan: TypeAlias = tuple[list[int], int, int, list[float], list[int]]
+_Plan: TypeAlias = tuple[list[int], int, int, list[int], str, list[float], list[int]]
 _Sums: TypeAlias = NDArray[np.uint64]
 _OnProgress: TypeAlias = Callable[[float], object]
 
@@ -39,28 +43,32 @@ def median_bandwidth(x: _Rows, y: _Rows | None, n_threads: int | None) -> float:
 def mmd2(
     samples: tuple[_Rows, _Rows],
     weights: tuple[_Floats | None, _Floats | None],
-    bandwidth: _Bandwidth,
+    kernel: _Kernel,
     biased: bool,
     n_threads: int | None,
 ) -> float: ...
 def witness(
-    samples: tuple[_Rows, _Rows], at: _Rows, bandwidth: _Bandwidth, n_threads: int | None
+    samples: tuple[_Rows, _Rows],
+    at: _Rows,
+    own_sample: int | None,
+    kernel: _Kernel,
+    n_threads: int | None,
 ) -> _Floats: ...
 def mmd_test(
-    samples: tuple[_Rows, _Rows], settings: Settings, on_progress: _OnProgress
+    samples: tuple[_Rows, _Rows], labels: _Labels, settings: Settings, on_progress: _OnProgress
 ) -> _TestFields: ...
 def mmd_test_precomputed(
     kernel: _Rows, n_x: int, settings: Settings, on_progress: _OnProgress
 ) -> _TestFields: ...
 def adaptive_mmd_test(
-    samples: tuple[_Rows, _Rows], settings: Settings, on_progress: _OnProgress
+    samples: tuple[_Rows, _Rows], labels: _Labels, settings: Settings, on_progress: _OnProgress
 ) -> _AdaptiveFields: ...
 def sampled_rows(n_rows: int, n_landmarks: int, seed: int) -> NDArray[np.int64]: ...
 def landmark_sums(
     plan: _Plan,
     sampled: _Rows,
     rows: _Rows | NDArray[np.float32],
-    place: tuple[int, int],
+    place: tuple[int, int, _Numbers | None],
     n_threads: int | None,
     on_progress: _OnProgress,
 ) -> _Sums: ...
@@ -68,9 +76,15 @@ def landmark_sums(
 @final
 class LandmarkTest:
     def __new__(
-        cls, sampled: _Rows, sizes: tuple[int, int], n_landmarks: int, settings: Settings
+        cls,
+        sampled: _Rows,
+        sizes: tuple[int, int],
+        labels: _Labels,
+        n_landmarks: int,
+        settings: Settings,
     ) -> Self: ...
     def plan(self) -> _Plan: ...
+    def cells_of_rows(self, sample: int) -> _Numbers | None: ...
     def captured_shares(self, sums: tuple[_Sums, _Sums]) -> list[float]: ...
     def single(self, sums: tuple[_Sums, _Sums], on_progress: _OnProgress) -> _TestFields: ...
     def adaptive(self, sums: tuple[_Sums, _Sums], on_progress: _OnProgress) -> _AdaptiveFields: ...

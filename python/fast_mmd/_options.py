@@ -32,10 +32,13 @@ def check_permutations(value: object) -> int:
     return check_count("n_permutations", value, maximum=MAX_PERMUTATIONS)
 
 
-def smallest_pvalue(m: int, n: int, n_permutations: int) -> float:
-    """Return the smallest p-value that a test of m + n rows with so many permutations can give."""
+def smallest_pvalue(m: int, n: int, n_permutations: int, *, n_swapped: int = 0) -> float:
+    """Return the smallest p-value that a test of m + n rows with so many permutations can give.
+
+    With groups, m and n count those that only one sample has, and `n_swapped` those of both.
+    """
     # Beyond 30 rows in each sample there are more splits than any test may draw.
-    splits = math.comb(m + n, min(m, n, 30))
+    splits = math.comb(m + n, min(m, n, 30)) * 2 ** min(n_swapped, 30)
     if splits > n_permutations + 1:
         return 1 / (n_permutations + 1)
     return (2 if m == n else 1) / splits  # With equal sizes, a split ties with its mirror image.

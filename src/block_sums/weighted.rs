@@ -4,9 +4,9 @@ use std::sync::OnceLock;
 
 use fearless_simd::{Level, dispatch, f64x8, prelude::*};
 
-use super::Estimator;
+use crate::blocks::{Blocks, Estimator};
 use crate::error::{Result, refuse};
-use crate::kernel::{FEATURES_COST, Features, Kernel, Strip, Strips};
+use crate::kernel::Kernel;
 use crate::memory;
 use crate::parallel::Workers;
 use crate::simd::{Compensated, accurate_sum, normalizer};
@@ -50,27 +50,26 @@ impl Weights {
         rows.map(|row| (row, self.rows[row]))
     }
 
-    /// For the rows in this order, padded to whole blocks, each one's weight in x and in y.
+    /// For the rows in this order, each one's weight in x and in y.
     pub fn by_sample(&self, order: &[usize]) -> Result<Vec<[f64; 2]>> {
-        let mut sorted = memory::filled([0.0; 2], order.len().next_multiple_of(SIZE), PURPOSE)?;
-        for (sorted, &row) in sorted.iter_mut().zip(order) {
-            sorted[usize::from(row >= self.n_x)] = self.rows[row];
-        }
-        Ok(sorted)
-    }
-
-    pub fn sum_of_squares(&self, sample: usize) -> f64 {
-        self.totals[sample].squares
-    }
-
-    /// Divides the sums within each sample and the sum between them by their weights.
-    pub fn means(&self, within: [f64; 2], between: f64, estimator: Estimator) -> Means {
-        let mean = |sample: usize| match estimator {
-            Estimator::Unbiased => within[sample] / self.totals[sample].distinct_pairs,
-            Estimator::Biased => within[sample] / self.totals[sample].weights.powi(2),
+        let weights = |&row: &usize| {
+            if row < self.n_x { [self.rows[row], 0.0] } else { [0.0, self.rows[row]] }
         };
-        let between = between / (self.totals[0].weights * self.totals[1].weights);
-        Means { within: [mean(0), mean(1)], between }
+        memory::collect(order.iter().map(weights), order.len(), PURPOSE)
+    }
+
+    /// The weight of the pairs of a row with itself.
+    pub fn diagonal(&self) -> Blocks {
+        Blocks::diagonal(self.totals.map(|totals| totals.squares))
+    }
+
+    /// The weight of the pairs that the estimator's means run over.
+    pub fn pairs(&self, estimator: Estimator) -> Blocks {
+        let all = Blocks::all_pairs(self.totals.map(|totals| totals.weights));
+        match estimator {
+            Estimator::Unbiased => Blocks { within: self.totals.map(|t| t.distinct_pairs), ..all },
+            Estimator::Biased => all,
+        }
     }
 }
 
@@ -111,77 +110,6 @@ impl Totals {
         let squares = accurate_sum(rows.iter().map(|weight| weight * weight));
         Ok(Self { weights: before.sum, squares, distinct_pairs: pairs.sum })
     }
-}
-
-/// The kernel's means within x, within y and between them.
-#[derive(Clone, Copy)]
-pub struct Means {
-    pub within: [f64; 2],
-    pub between: f64,
-}
-
-impl Means {
-    pub fn mmd2(self) -> f64 {
-        (self.within[0] - self.between) + (self.within[1] - self.between)
-    }
-
-    /// The size of the terms that cancel in [`Self::mmd2`], to which its rounding is relative.
-    pub fn magnitude(self) -> f64 {
-        self.within[0].abs() + self.within[1].abs() + 2.0 * self.between.abs()
-    }
-
-    pub fn of_strips(
-        strips: &Strips,
-        weights: &Weights,
-        estimator: Estimator,
-        workers: &Workers,
-    ) -> Result<Self> {
-        let sorted = weights.by_sample(&strips.line.order)?;
-        let mut sums = [Compensated::default(); 3];
-        for strip in &strips.strips {
-            let products = dispatch!(workers.level(), simd => strip_products(simd, strips, strip, &sorted, workers))?;
-            sums.iter_mut().zip(products).for_each(|(sum, product)| sum.add(product));
-        }
-        let [xx, yy, xy] = sums.map(|sum| sum.sum * Strips::WEIGHT);
-        let within = match estimator {
-            Estimator::Unbiased => [xx - weights.totals[0].squares, yy - weights.totals[1].squares],
-            Estimator::Biased => [xx, yy],
-        };
-        Ok(weights.means(within, xy, estimator))
-    }
-}
-
-/// X·X, Y·Y and X·Y, where X and Y are the samples' weighted sums of one strip's features.
-#[inline(always)]
-fn strip_products<S: Simd>(
-    simd: S,
-    strips: &Strips,
-    strip: &Strip,
-    weights: &[[f64; 2]],
-    workers: &Workers,
-) -> Result<[f64; 3]> {
-    let zero = f64x8::splat(simd, 0.0);
-    let mut features = Features::default();
-    let mut sums = [[Compensated { sum: zero, excess: zero }; 2]; 2];
-    for block in strip.blocks.clone() {
-        strips.features(simd, strip, block, &mut features);
-        for (sample, sums) in sums.iter_mut().enumerate() {
-            for (half, sum) in sums.iter_mut().enumerate() {
-                let mut part = zero;
-                for (features, weights) in features.iter().zip(&weights[block * SIZE..]) {
-                    part =
-                        f64x8::load_array_ref(simd, &features[half]).mul_add(weights[sample], part);
-                }
-                sum.add(part);
-            }
-        }
-        workers.tick(FEATURES_COST)?;
-    }
-    let mut products = [0.0; 3];
-    for (product, (a, b)) in products.iter_mut().zip([(0, 0), (1, 1), (0, 1)]) {
-        *product = (sums[a][0].sum * sums[b][0].sum + sums[a][1].sum * sums[b][1].sum).reduce_sum();
-    }
-    Ok(products)
 }
 
 /// For each column of a kernel matrix, its weighted sums over the earlier rows of x and of y.
@@ -250,7 +178,7 @@ impl<'a> ColumnSums<'a> {
         [panel[0][column % SIZE], panel[1][column % SIZE]]
     }
 
-    pub fn means(&self, kernel: &dyn Kernel, estimator: Estimator) -> Means {
+    pub fn sums(&self, kernel: &dyn Kernel, estimator: Estimator) -> Blocks {
         let weights = self.weights;
         let within = [0, 1].map(|sample| {
             accurate_sum(weights.of(sample).map(|(row, weight)| {
@@ -262,7 +190,7 @@ impl<'a> ColumnSums<'a> {
             }))
         });
         let between = accurate_sum(weights.of(1).map(|(row, weight)| weight * self.column(row)[0]));
-        weights.means(within, between, estimator)
+        Blocks { within, between }
     }
 }
 

@@ -18,7 +18,7 @@ use fearless_simd::{f64x8, prelude::*};
 use crate::distance::Line;
 use crate::error::Result;
 use crate::memory;
-use crate::simd::exp;
+use crate::simd::{exp, exp_each};
 use crate::tile::SIZE;
 
 /// The grid's spacing h. The rule's relative error is 2 exp(−π² / 2h²) = 4e-16.
@@ -66,13 +66,51 @@ impl<'a> Strips<'a> {
         self.strips.iter().map(|strip| strip.blocks.len() as f64).sum()
     }
 
-    /// Rows past the end of the line get zeros.
+    /// The block's distances from the strip's first point. Rows past the end are infinitely far.
     #[inline(always)]
-    pub fn features<S: Simd>(&self, simd: S, strip: &Strip, block: usize, features: &mut Features) {
+    fn positions(&self, strip: &Strip, block: usize) -> [f64; SIZE] {
         let mut positions = [f64::INFINITY; SIZE];
         for (position, value) in positions.iter_mut().zip(&self.line.values[block * SIZE..]) {
             *position = (value - strip.anchor) / self.bandwidth - strip.start;
         }
+        positions
+    }
+
+    /// Adds to each row's two sums the inner products of its features with the two `totals`.
+    #[inline(always)]
+    pub fn add_products<S: Simd>(
+        &self,
+        simd: S,
+        (strip, block): (&Strip, usize),
+        totals: &[[f64; POINTS]; 2],
+        rows: &mut [[f64; 2]],
+    ) {
+        let positions = self.positions(strip, block);
+        let mut sums = [[f64x8::splat(simd, 0.0); SIZE / 8]; 2];
+        for point in 0..POINTS {
+            let mut exponents = sums[0];
+            for (exponent, positions) in exponents.iter_mut().zip(positions.as_chunks().0) {
+                let offsets = f64x8::load_array_ref(simd, positions) - point as f64 * STEP;
+                *exponent = -offsets * offsets;
+            }
+            let features = exp_each(simd, exponents);
+            for (sums, totals) in sums.iter_mut().zip(totals) {
+                for (sum, features) in sums.iter_mut().zip(features) {
+                    *sum = features.mul_add(Self::WEIGHT * totals[point], *sum);
+                }
+            }
+        }
+        for (sample, sums) in sums.into_iter().enumerate() {
+            for (rows, sums) in rows[block * SIZE..].chunks_mut(8).zip(sums) {
+                rows.iter_mut().zip(sums.to_array()).for_each(|(row, sum)| row[sample] += sum);
+            }
+        }
+    }
+
+    /// Rows past the end of the line get zeros.
+    #[inline(always)]
+    pub fn features<S: Simd>(&self, simd: S, strip: &Strip, block: usize, features: &mut Features) {
+        let positions = self.positions(strip, block);
         let points = f64x8::load_array(simd, [0.0, 1.0, 2.0, 3.0, 4.0, 5.0, 6.0, 7.0]);
         let points = [points * STEP, (points + 8.0) * STEP];
         for (features, position) in features.iter_mut().zip(positions) {

@@ -18,18 +18,20 @@ use std::collections::HashMap;
 
 use crate::adaptive::{AdaptiveResult, combine};
 use crate::bins::Bins;
-use crate::block_sums::Estimator;
 use crate::block_sums::cells::CellSums;
+use crate::blocks::Estimator;
 use crate::distance::Distances;
 use crate::error::{Result, refuse};
 use crate::geometry::{Geometry, Passes};
+use crate::groups::Groups;
+use crate::kernel::Shape;
 use crate::memory;
 use crate::parallel::Workers;
-use crate::permutation::{Null, Permutations, Test, TestResult};
+use crate::permutation::{Evaluator, Null, Permutations, Scheme, TestResult};
 use crate::random::{Random, Stream};
 use crate::samples::{Pooled, Sample};
 use crate::tile::{self, Panel, SIZE, Scratch, Tile, Tiled};
-use pass::{ONE, Pass};
+use pass::{Cells, ONE, Pass};
 use space::{PURPOSE, RareIndex, Rounded, Space};
 use whitening::Whitening;
 
@@ -60,18 +62,32 @@ pub struct Plan {
     pub sizes: [usize; 2],
     pub seed: u64,
     pub n_landmarks: usize,
+    /// The numbers of cells in x and in y.
+    pub n_cells: [usize; 2],
+    pub shape: Shape,
     pub bandwidths: Vec<f64>,
     /// The landmarks that add something under any of the bandwidths, in ascending order.
     pub kept: Vec<usize>,
 }
 
 impl Plan {
-    /// The block's sums for each bandwidth, cell of its sample and kept landmark.
-    pub fn sums(&self, sampled: Sample, block: Block, workers: &Workers) -> Result<Vec<u64>> {
+    /// The block's sums for each bandwidth, cell of its sample and kept landmark. With groups,
+    /// `cells` is the block's part of [`LandmarkTest::cells_of_rows`].
+    pub fn sums(
+        &self,
+        sampled: Sample,
+        block: Block,
+        cells: Option<&[u32]>,
+        workers: &Workers,
+    ) -> Result<Vec<u64>> {
         let space = self.space(sampled)?;
         let landmarks = space.round_all(sampled.head(self.n_landmarks))?;
-        let pass = Pass::new(space, &landmarks, &self.kept, &self.bandwidths)?;
-        pass.sums(block, &Bins::new(self.sizes, self.seed).deals[block.sample], workers)
+        let bins = Bins::new(self.sizes, self.seed);
+        let cells = match cells {
+            Some(of_row) => Cells::Given { of_row, n_cells: self.n_cells[block.sample] },
+            None => Cells::Dealt(&bins.deals[block.sample]),
+        };
+        Pass::new(space, &landmarks, self)?.sums(block, cells, workers)
     }
 
     fn space(&self, sampled: Sample) -> Result<Space> {
@@ -80,14 +96,14 @@ impl Plan {
     }
 }
 
-/// The kernel's exponent per unit of squared distance in `space`. It fits a float32.
-fn slope(space: &Space, bandwidth: f64) -> f64 {
-    (-0.5 / (bandwidth * space.scale).powi(2)).max(-1e37)
+/// The kernel's [`Shape::slope`] in `space`. It fits a float32.
+fn slope(space: &Space, shape: Shape, bandwidth: f64) -> f64 {
+    shape.slope(bandwidth * space.scale).max(-1e37)
 }
 
 pub struct LandmarkTest {
     pub plan: Plan,
-    bins: Bins,
+    scheme: Scheme<'static>,
     /// One for each bandwidth.
     whitenings: Vec<Whitening>,
 }
@@ -96,33 +112,63 @@ impl LandmarkTest {
     /// `sampled` holds the [`sampled_rows`]. `factors` multiply `length`, or without it the median.
     pub fn new(
         sampled: Sample,
-        sizes: [usize; 2],
+        (sizes, groups): ([usize; 2], Option<&Groups>),
         n_landmarks: usize,
-        (length, factors): (Option<f64>, &[f64]),
+        (shape, length, factors): (Shape, Option<f64>, &[f64]),
         seed: u64,
         workers: &Workers,
     ) -> Result<Self> {
         if n_landmarks == 0 || sizes.iter().any(|&size| size < 2) {
             refuse!("n_landmarks must be at least 1, and each sample needs at least two rows");
         }
+        if shape == Shape::Energy {
+            refuse!("landmarks cannot project the energy kernel; use method='binned'");
+        }
+        groups.map_or(Ok(()), |groups| groups.check_sizes(sizes))?;
+        let mut scheme = Scheme::dealt(sizes, groups, seed)?;
+        if let Scheme::GroupBins(bins) = &mut scheme {
+            // All pairs within a bin are left out, since the pass cannot tell its groups apart.
+            bins.left_out = (0..bins.bins.len()).map(|bin| bins.bins.own_pairs(bin)).collect();
+        }
+        let cells = scheme.cells();
+        let n_cells =
+            [0, 1].map(|sample| cells.iter().filter(|cell| cell.sample == sample).count());
+
         let n_landmarks = n_landmarks.min(sampled.n_rows());
         let for_median = Pooled::alone(sampled.head(MEDIAN_ROWS))?;
         let bandwidths =
             Geometry::new(for_median, Passes::One, workers)?.bandwidths(length, factors)?;
-        let mut plan = Plan { sizes, seed, n_landmarks, bandwidths, kept: Vec::new() };
+        let mut plan =
+            Plan { sizes, seed, n_landmarks, n_cells, shape, bandwidths, kept: Vec::new() };
 
         let space = plan.space(sampled)?;
         let rows = space.round_all(sampled.head(n_landmarks + PROBES))?;
-        let distances = SampledDistances::new(&space, &rows, workers)?;
+        let mut distances = SampledDistances::new(&space, &rows, workers)?;
+        if shape == Shape::Laplace {
+            distances.take_roots();
+        }
         let counts = [n_landmarks, rows.len() - n_landmarks];
         let whiten = |&bandwidth: &f64| {
-            Whitening::new(|a, b| distances.get(a, b), slope(&space, bandwidth), counts, workers)
+            Whitening::new(
+                |a, b| distances.get(a, b),
+                slope(&space, shape, bandwidth),
+                counts,
+                workers,
+            )
         };
         let whitenings = plan.bandwidths.iter().map(whiten).collect::<Result<Vec<_>>>()?;
         plan.kept = whitenings.iter().flat_map(Whitening::landmarks).collect();
         plan.kept.sort_unstable();
         plan.kept.dedup();
-        Ok(Self { plan, bins: Bins::new(sizes, seed), whitenings })
+        Ok(Self { plan, scheme, whitenings })
+    }
+
+    /// With groups, the cell of each row of one sample, counted from the sample's first cell.
+    pub fn cells_of_rows(&self, sample: usize) -> Result<Option<Vec<u32>>> {
+        let Scheme::GroupBins(bins) = &self.scheme else { return Ok(None) };
+        let (x, y) = bins.cell_of_row.split_at(self.plan.sizes[0]);
+        let (cells, first) = if sample == 0 { (x, 0) } else { (y, self.plan.n_cells[0] as u32) };
+        memory::collect(cells.iter().map(|cell| cell - first), cells.len(), PURPOSE).map(Some)
     }
 
     /// The test at the first bandwidth, from the total [`Plan::sums`] of x and of y.
@@ -133,10 +179,10 @@ impl LandmarkTest {
         n_permutations: usize,
         workers: &Workers,
     ) -> Result<TestResult> {
-        let test = self.test(estimator, n_permutations, workers)?;
-        workers.expect(test.evaluator.cells_cost());
-        let null = self.null(&test, sums, 0, test.reserve()?)?;
-        Ok(test.conclude(null, Some(self.plan.bandwidths[0])))
+        let evaluator = self.evaluator(estimator, n_permutations, workers)?;
+        workers.expect(evaluator.cells_cost());
+        let null = self.null(&evaluator, sums, 0, evaluator.reserve()?)?;
+        Ok(evaluator.conclude(null, Some(self.plan.bandwidths[0])))
     }
 
     /// The test over all bandwidths, from the total [`Plan::sums`] of x and of y.
@@ -146,17 +192,18 @@ impl LandmarkTest {
         n_permutations: usize,
         workers: &Workers,
     ) -> Result<AdaptiveResult> {
-        let test = self.test(Estimator::Unbiased, n_permutations, workers)?;
-        workers.expect(self.whitenings.len() as f64 * test.evaluator.cells_cost());
-        let buffers = [test.reserve()?, test.reserve()?];
+        let mut evaluator = self.evaluator(Estimator::Unbiased, n_permutations, workers)?;
+        evaluator.wants_standard_error = false;
+        workers.expect(self.whitenings.len() as f64 * evaluator.cells_cost());
+        let buffers = [evaluator.reserve()?, evaluator.reserve()?];
         combine(&self.plan.bandwidths, buffers, |index, values| {
-            self.null(&test, sums, index, values)
+            self.null(&evaluator, sums, index, values)
         })
     }
 
     /// Fails if the null distribution cannot be held. Ask before the long pass over the rows.
     pub fn check_room(&self, n_permutations: usize, workers: &Workers) -> Result<()> {
-        self.test(Estimator::Unbiased, n_permutations, workers)?.reserve().map(drop)
+        self.evaluator(Estimator::Unbiased, n_permutations, workers)?.reserve().map(drop)
     }
 
     /// For each bandwidth, about what share of the kernel's variance the landmarks capture.
@@ -180,21 +227,21 @@ impl LandmarkTest {
         self.whitenings.iter().enumerate().map(share).collect()
     }
 
-    fn test<'a>(
-        &self,
+    fn evaluator<'a>(
+        &'a self,
         estimator: Estimator,
         count: usize,
         workers: &'a Workers,
-    ) -> Result<Test<'a>> {
+    ) -> Result<Evaluator<'a>> {
         let permutations = Permutations { count, seed: self.plan.seed };
-        Test::new(self.plan.sizes, Some(&self.bins), estimator, permutations, workers)
+        self.scheme.evaluator(self.plan.sizes, estimator, permutations, workers)
     }
 
     /// Each cell's sums under one bandwidth.
     fn cells<'a>(&self, sums: [&'a [u64]; 2], bandwidth: usize) -> Result<Vec<&'a [u64]>> {
         let mut cells = Vec::new();
-        for (sums, deal) in sums.iter().zip(&self.bins.deals) {
-            let len = deal.n_cells() * self.plan.kept.len();
+        for (sums, n_cells) in sums.iter().zip(self.plan.n_cells) {
+            let len = n_cells * self.plan.kept.len();
             if sums.len() != len * self.whitenings.len() {
                 refuse!("the sums do not belong to this test's plan");
             }
@@ -205,12 +252,12 @@ impl LandmarkTest {
 
     fn null(
         &self,
-        test: &Test,
+        evaluator: &Evaluator,
         sums: [&[u64]; 2],
         bandwidth: usize,
         values: Vec<f64>,
     ) -> Result<Null> {
-        let (sums, cells) = (self.cells(sums, bandwidth)?, self.bins.cells());
+        let (sums, cells) = (self.cells(sums, bandwidth)?, self.scheme.cells());
         let Plan { sizes: [m, n], ref kept, .. } = self.plan;
         let mut totals = vec![0; kept.len()];
         for sums in &sums {
@@ -229,19 +276,27 @@ impl LandmarkTest {
                 (excess as f64 - size as f64 * fraction) * f64::from(1.0 / ONE)
             }));
         };
-        let workers = test.evaluator.workers;
+        let workers = evaluator.workers;
         let mut sums =
             self.whitenings[bandwidth].inner_products(cells.len(), kept, centered, workers)?;
 
         let spread = (0..cells.len()).map(|cell| sums[cell][cell]).sum::<f64>() / n_rows as f64;
         let tolerance = ROUNDING * spread * (1.0 / m as f64 + 1.0 / n as f64);
-        let mut own_pairs = Vec::from_iter(cells.iter().map(|cell| (cell.size as f64).powi(2)));
-        if test.evaluator.estimator == Estimator::Unbiased {
-            // A cell's sum with itself includes each row with itself, so all of it is left out.
-            (0..cells.len()).for_each(|cell| sums[cell][cell] = 0.0);
-            own_pairs.fill(0.0);
+        // A cell's sum with itself includes each row with itself, so all of it is left out.
+        let n_left_out = cells.iter().map(|cell| (cell.size as f64).powi(2)).collect();
+        let left_out = (0..cells.len()).map(|cell| std::mem::take(&mut sums[cell][cell])).collect();
+        if let Scheme::GroupBins(bins) = &self.scheme {
+            let bin_of_cell = &bins.bins.of_member;
+            for (sums, bin) in sums.iter_mut().zip(bin_of_cell) {
+                let own = sums.iter_mut().zip(bin_of_cell).filter(|(_, other)| *other == bin);
+                own.for_each(|(sum, _)| *sum = 0.0);
+            }
         }
-        test.evaluator.over_cells(CellSums { cells, sums, own_pairs }, Some(tolerance), values)
+        evaluator.over_cells(
+            CellSums { cells, sums, left_out, n_left_out },
+            Some(tolerance),
+            values,
+        )
     }
 }
 
@@ -282,6 +337,11 @@ impl SampledDistances {
             },
         )?;
         Ok(Self { panels })
+    }
+
+    fn take_roots(&mut self) {
+        let entries = self.panels.iter_mut().flatten().flat_map(|tile| tile.0.as_flattened_mut());
+        entries.for_each(|entry| *entry = entry.sqrt());
     }
 
     #[inline]

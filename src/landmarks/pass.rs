@@ -12,9 +12,11 @@ use std::sync::Mutex;
 
 use fearless_simd::{dispatch, f32x16, i32x16, prelude::*, u32x16};
 
+use super::Plan;
 use super::space::{Block, PURPOSE, RareIndex, Rounded, Space};
 use crate::bins::Deal;
 use crate::error::{Result, refuse};
+use crate::kernel::Shape;
 use crate::memory;
 use crate::parallel::Workers;
 use crate::simd::{Aligned, products};
@@ -32,6 +34,9 @@ const CHUNK_VALUES: usize = 72 << 10;
 /// A row is near the center if its squared norm makes a binary exponent of at most this. The
 /// rounding of its inner products then changes no kernel value by more than a few millionths.
 const NEAR: f32 = 4.0;
+/// A root would magnify the rounding in a row's distance from its copy. With the norms shrunk by
+/// this factor, that distance comes out below 0, and is taken as 0.
+const BELOW_ROUNDING: f32 = 1.0 - 8.0 * f32::EPSILON;
 
 type Lanes<T> = Aligned<[T; LANES]>;
 
@@ -44,8 +49,17 @@ pub struct Pass {
     strips: Vec<Lanes<f32>>,
     squared_norms: Vec<Lanes<f32>>,
     rare: RareIndex,
-    /// For each bandwidth, the kernel's binary exponent per unit of squared distance.
+    /// For each bandwidth, the kernel's binary exponent per unit of squared distance, or of
+    /// distance if it `takes_roots`.
     slopes: Vec<f32>,
+    takes_roots: bool,
+}
+
+/// Which cell each row of a block belongs to.
+#[derive(Clone, Copy)]
+pub enum Cells<'a> {
+    Dealt(&'a Deal),
+    Given { of_row: &'a [u32], n_cells: usize },
 }
 
 /// One thread's buffers, and the sums that it has not yet handed in.
@@ -63,12 +77,8 @@ struct Pending {
 }
 
 impl Pass {
-    pub fn new(
-        space: Space,
-        landmarks: &Rounded,
-        kept: &[usize],
-        bandwidths: &[f64],
-    ) -> Result<Self> {
+    pub fn new(space: Space, landmarks: &Rounded, plan: &Plan) -> Result<Self> {
+        let Plan { shape, ref bandwidths, ref kept, .. } = *plan;
         let (width, n_strips) = (space.width(), kept.len().div_ceil(LANES));
         let mut strips = memory::filled(Lanes::<f32>::default(), n_strips * width, PURPOSE)?;
         let mut squared_norms = vec![Lanes::<f32>::default(); n_strips];
@@ -78,20 +88,31 @@ impl Pass {
             squared_norms[strip].0[lane] = squared_norm(row);
         }
         let rare = RareIndex::new(&space, landmarks, kept.iter().copied())?;
-        let slope =
-            |&bandwidth: &f64| (super::slope(&space, bandwidth) * std::f64::consts::LOG2_E) as f32;
+        let slope = |&bandwidth: &f64| {
+            (super::slope(&space, shape, bandwidth) * std::f64::consts::LOG2_E) as f32
+        };
         let slopes = bandwidths.iter().map(slope).collect();
         let (n_kept, is_sparse) = (kept.len(), !landmarks.rare.is_empty());
-        Ok(Self { space, n_kept, is_sparse, strips, squared_norms, rare, slopes })
+        let takes_roots = shape != Shape::Gaussian;
+        Ok(Self { space, n_kept, is_sparse, strips, squared_norms, rare, slopes, takes_roots })
     }
 
     /// The block's sums for each bandwidth, cell and kept landmark, in that order.
-    pub fn sums(&self, block: Block, deal: &Deal, workers: &Workers) -> Result<Vec<u64>> {
+    pub fn sums(&self, block: Block, cells: Cells, workers: &Workers) -> Result<Vec<u64>> {
         let n_rows = self.space.count_rows(block.values)?;
-        if block.first_row.saturating_add(n_rows) > deal.n_rows {
+        let (n_cells, fits) = match cells {
+            Cells::Dealt(deal) => {
+                (deal.n_cells(), block.first_row.saturating_add(n_rows) <= deal.n_rows)
+            }
+            Cells::Given { of_row, n_cells } => (
+                n_cells,
+                of_row.len() == n_rows && of_row.iter().all(|&cell| (cell as usize) < n_cells),
+            ),
+        };
+        if !fits {
             refuse!("a block of x or y has more rows than its shape says; rebuild the array");
         }
-        let (n_strips, n_sums) = (self.squared_norms.len(), self.slopes.len() * deal.n_cells());
+        let (n_strips, n_sums) = (self.squared_norms.len(), self.slopes.len() * n_cells);
         let totals = Mutex::new(memory::filled(0, n_sums * self.n_kept, PURPOSE)?);
         let new_pending = || {
             Ok(Pending {
@@ -100,7 +121,7 @@ impl Pass {
                     n_strips * (n_sums + self.slopes.len()),
                     PURPOSE,
                 )?,
-                counts: vec![0; deal.n_cells()],
+                counts: vec![0; n_cells],
                 ..Default::default()
             })
         };
@@ -113,28 +134,33 @@ impl Pass {
         workers.expect(row_cost * n_rows as f64);
         let add_chunk = |pending: &mut Pending, first: usize| {
             let rows = first..n_rows.min(first + chunk_rows);
-            self.deal(block.first_row + first..block.first_row + rows.end, deal, pending, &totals);
-            dispatch!(workers.level(), simd => self.add_chunk(simd, block, rows.clone(), pending))?;
+            pending.cells.clear();
+            match cells {
+                Cells::Dealt(deal) => {
+                    let positions = block.first_row + first..block.first_row + rows.end;
+                    deal.find_cells(positions, &mut pending.cells);
+                }
+                Cells::Given { of_row, .. } => {
+                    pending.cells.extend(of_row[rows.clone()].iter().map(|&cell| cell as usize));
+                }
+            }
+            self.make_room(pending, &totals);
+            dispatch!(workers.level(), simd => match self.takes_roots {
+                true => self.add_chunk::<_, true>(simd, block, rows.clone(), pending),
+                false => self.add_chunk::<_, false>(simd, block, rows.clone(), pending),
+            })?;
             workers.tick(row_cost * rows.len() as f64)
         };
         let chunks = (0..n_rows).step_by(chunk_rows);
         for mut pending in workers.run(chunks, row_cost * n_rows as f64, new_pending, add_chunk)? {
-            (0..deal.n_cells()).for_each(|cell| self.hand_in(cell, &mut pending, &totals));
+            (0..n_cells).for_each(|cell| self.hand_in(cell, &mut pending, &totals));
         }
         Ok(totals.into_inner().expect("no thread panicked"))
     }
 
-    /// Finds the rows' cells, and makes room in the sums of those that could overflow.
-    fn deal(
-        &self,
-        rows: Range<usize>,
-        deal: &Deal,
-        pending: &mut Pending,
-        totals: &Mutex<Vec<u64>>,
-    ) {
-        let mut cells = std::mem::take(&mut pending.cells);
-        cells.clear();
-        deal.find_cells(rows, &mut cells);
+    /// Makes room in the sums of those of the chunk's cells that could overflow.
+    fn make_room(&self, pending: &mut Pending, totals: &Mutex<Vec<u64>>) {
+        let cells = std::mem::take(&mut pending.cells);
         cells.iter().for_each(|&cell| pending.counts[cell] += 1);
         for &cell in &cells {
             if pending.counts[cell] > MOST_PENDING {
@@ -161,7 +187,7 @@ impl Pass {
     }
 
     #[inline(always)]
-    fn add_chunk<S: Simd>(
+    fn add_chunk<S: Simd, const ROOTS: bool>(
         &self,
         simd: S,
         block: Block,
@@ -173,6 +199,7 @@ impl Pass {
         self.find_rare_distances(pending);
         let Pending { sums, rows, cells, rare_distances, .. } = pending;
         let steepest = self.slopes.iter().fold(0.0, |steepest, slope| slope.abs().max(steepest));
+        let steepest = if ROOTS { 0.5 * steepest * steepest } else { steepest };
         let mut near = Groups::<REGISTER_ROWS>::new(n_rows, n_cells);
         // Differences need registers of their own, so fewer rows fit than for products.
         let mut far = Groups::<{ REGISTER_ROWS - 2 }>::new(n_rows, n_cells);
@@ -192,13 +219,14 @@ impl Pass {
             for group in &near.groups {
                 let mut distances: [f32x16<S>; _] = products(simd, group.values, landmarks);
                 for (distance, norm) in distances.iter_mut().zip(group.squared_norms) {
-                    *distance = distance.mul_add(-2.0, norms + norm);
+                    let norms = if ROOTS { (norms + norm) * BELOW_ROUNDING } else { norms + norm };
+                    *distance = distance.mul_add(-2.0, norms);
                 }
-                self.add_kernels(simd, group, distances, rare, sums, n_cells);
+                self.add_kernels::<_, _, ROOTS>(simd, group, distances, rare, sums, n_cells);
             }
             for group in &far.groups {
                 let distances = subtract(simd, group.values, landmarks);
-                self.add_kernels(simd, group, distances, rare, sums, n_cells);
+                self.add_kernels::<_, _, ROOTS>(simd, group, distances, rare, sums, n_cells);
             }
         }
         Ok(())
@@ -206,7 +234,7 @@ impl Pass {
 
     /// Adds a group's kernel values at one strip to the sums of its cells.
     #[inline(always)]
-    fn add_kernels<S: Simd, const N: usize>(
+    fn add_kernels<S: Simd, const N: usize, const ROOTS: bool>(
         &self,
         simd: S,
         group: &Group<N>,
@@ -218,6 +246,11 @@ impl Pass {
         if let Some(rare) = rare {
             for (distance, number) in distances.iter_mut().zip(group.numbers) {
                 *distance += f32x16::load_array_ref(simd, &rare[number].0);
+            }
+        }
+        if ROOTS {
+            for distance in &mut distances {
+                *distance = distance.max(0.0).sqrt();
             }
         }
         for (bandwidth, &slope) in self.slopes.iter().enumerate() {

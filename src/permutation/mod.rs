@@ -1,21 +1,31 @@
 //! The permutation test.
 
+mod cells;
+mod evaluator;
+mod line;
 mod null;
+mod scheme;
+mod tiles;
 
-pub use null::{Null, mean_and_deviation, share_at_least};
+pub use evaluator::Evaluator;
+pub use null::{Effect, Null, mean_and_deviation, share_at_least};
+pub use scheme::Scheme;
 
-use crate::bins::Bins;
-use crate::block_sums::cells::{CELL_SUMS_TILE_COST, CellSums};
-use crate::block_sums::{Estimator, fixed_point};
+use crate::block_sums::cells::{CELL_SUMS_TILE_COST, CellSums, sums_between};
+use crate::block_sums::fixed_point;
+use crate::blocks::Estimator;
 use crate::error::{Result, refuse};
-use crate::geometry::{Bandwidth, Geometry, Passes, Shortcut};
-use crate::kernel::Precomputed;
+use crate::geometry::{Bandwidth, Geometry, Passes};
+use crate::groups::{GroupBins, Groups, PURPOSE};
+use crate::kernel::{BetweenGroups, Kernel, Labels, Precomputed, Profile, Shape};
 use crate::memory;
 use crate::parallel::Workers;
 use crate::samples::{Pooled, Sample};
-use crate::splits::Splits;
-use crate::tile::{self, Tiled};
-use null::{Evaluator, sweep_cost};
+use crate::tile;
+use tiles::sweep_cost;
+
+/// Up to this many sets of rows, their sums are small enough to hold, and spare the splits the rows.
+const MOST_SUMMED_PARTS: usize = 1024;
 
 /// Which splits make up the null distribution.
 #[derive(Clone, Copy, Debug)]
@@ -34,6 +44,22 @@ pub enum Method {
     Binned,
 }
 
+/// How a test of rows is run, whatever its kernel.
+#[derive(Clone, Copy, Debug)]
+pub struct Design<'a> {
+    pub method: Method,
+    pub estimator: Estimator,
+    pub groups: Option<&'a Groups>,
+    pub permutations: Permutations,
+}
+
+impl Design<'_> {
+    /// The unbiased test that permutes independent rows.
+    pub fn full(permutations: Permutations) -> Self {
+        Self { method: Method::Full, estimator: Estimator::Unbiased, groups: None, permutations }
+    }
+}
+
 #[derive(Clone, Debug, PartialEq)]
 pub struct TestResult {
     pub statistic: f64,
@@ -42,23 +68,29 @@ pub struct TestResult {
     pub null_distribution: Vec<f64>,
     pub bandwidth: Option<f64>,
     pub exact: bool,
+    pub effect: Effect,
 }
 
-/// Tests whether x and y come from one distribution, with the Gaussian kernel.
+/// Tests whether x and y come from one distribution.
 pub fn mmd_test(
     pooled: Pooled,
-    bandwidth: Bandwidth,
-    estimator: Estimator,
-    method: Method,
-    permutations: Permutations,
+    (shape, bandwidth): (Shape, Bandwidth),
+    design: Design,
     workers: &Workers,
 ) -> Result<TestResult> {
-    let test = Test::of_rows(&pooled, method, estimator, permutations, workers)?;
-    let values = test.reserve()?;
-    let mut geometry = test.prepare(pooled, 1)?;
-    let bandwidth = geometry.bandwidth(bandwidth)?;
-    let null = test.gaussian_null(&mut geometry, bandwidth, 1, values)?;
-    Ok(test.conclude(null, Some(bandwidth)))
+    let arrangement = Arrangement::new(&pooled, design, workers)?;
+    let evaluator = arrangement.scheme.evaluator(
+        pooled.sizes(),
+        design.estimator,
+        design.permutations,
+        workers,
+    )?;
+    let values = evaluator.reserve()?;
+    let mut geometry = arrangement.prepare(pooled, &evaluator, 1)?;
+    let profile = geometry.profile(shape, bandwidth)?;
+    let mut null = arrangement.null(&evaluator, &mut geometry, (profile, 1), values)?;
+    null.convert(|value| profile.in_callers_units(value))?;
+    Ok(evaluator.conclude(null, (shape != Shape::Energy).then_some(profile.bandwidth)))
 }
 
 /// The same test for a symmetric kernel matrix whose first `n_x` rows belong to x.
@@ -76,125 +108,124 @@ pub fn mmd_test_precomputed(
              kernel must cover the rows of both samples"
         );
     }
-    let test = Test::new([n_x, n_rows - n_x], None, estimator, permutations, workers)?;
-    let values = test.reserve()?;
+    let evaluator =
+        Scheme::Rows.evaluator([n_x, n_rows - n_x], estimator, permutations, workers)?;
+    let values = evaluator.reserve()?;
     let kernel = Precomputed::new(kernel, estimator == Estimator::Biased, workers)?;
     workers.expect(sweep_cost(&kernel, values.len()));
-    let mut null = test.evaluator.over_tiles(&kernel, values)?;
-    null.divide_by(kernel.scale);
-    if !(null.statistic.is_finite() && null.values.iter().all(|value| value.is_finite())) {
-        refuse!(
-            "kernel has entries so large that the statistic overflows; divide it by a constant"
-        );
-    }
-    Ok(test.conclude(null, None))
-}
-
-/// The splits of one test, to be evaluated under one kernel or several.
-pub struct Test<'a> {
-    pub evaluator: Evaluator<'a>,
-    /// If tiles are to be summed by bins: the bins, and the pooled rows cell by cell.
-    binned: Option<(Bins, Vec<usize>)>,
-}
-
-impl<'a> Test<'a> {
-    /// A test that splits the `bins`, or without them the rows.
-    pub fn new(
-        sizes: [usize; 2],
-        bins: Option<&Bins>,
-        estimator: Estimator,
-        permutations: Permutations,
-        workers: &'a Workers<'a>,
-    ) -> Result<Self> {
-        if permutations.count == 0 {
-            refuse!("n_permutations must be at least 1");
+    let mut null = evaluator.over_tiles(&kernel, None, values)?;
+    null.convert(|value| {
+        if !(value / kernel.scale).is_finite() {
+            refuse!(
+                "kernel has entries so large that the statistic overflows; divide it by a constant"
+            );
         }
-        let [m, n] = bins.map_or(sizes, |bins| bins.deals.each_ref().map(|deal| deal.n_bins));
-        let splits = Splits::new(m, n, permutations.count, permutations.seed)?;
-        Ok(Self { evaluator: Evaluator { sizes, splits, estimator, workers }, binned: None })
-    }
+        Ok(value / kernel.scale)
+    })?;
+    Ok(evaluator.conclude(null, None))
+}
 
-    pub fn of_rows(
-        pooled: &Pooled,
-        method: Method,
-        estimator: Estimator,
-        permutations: Permutations,
-        workers: &'a Workers<'a>,
-    ) -> Result<Self> {
-        // In one column, permuting rows takes linear time, which summing tiles cannot beat.
-        let bins = (method == Method::Binned && pooled.n_columns() > 1)
-            .then(|| Bins::new(pooled.sizes(), permutations.seed))
-            .filter(|bins| !bins.are_rows());
-        let test = Self::new(pooled.sizes(), bins.as_ref(), estimator, permutations, workers)?;
-        let order = bins.as_ref().map(Bins::order).transpose()?;
-        Ok(Self { binned: bins.zip(order), ..test })
-    }
+/// The rows as a test with the exact statistic takes them, under one kernel or several.
+pub struct Arrangement<'a> {
+    pub scheme: Scheme<'a>,
+    /// If tiles are to be summed by cells: the pooled rows, cell by cell.
+    order: Option<Vec<usize>>,
+    /// The groups of the rows, in that order.
+    labels: Option<Labels>,
+}
 
-    /// Room for one value per split. Ask before any long work, so that a failure comes at once.
-    pub fn reserve(&self) -> Result<Vec<f64>> {
-        memory::filled(0.0, self.evaluator.splits.len(), null::PURPOSE)
-    }
-
-    pub fn prepare(&'a self, pooled: Pooled<'a>, n_bandwidths: usize) -> Result<Geometry<'a>> {
-        let Evaluator { ref splits, workers, .. } = self.evaluator;
-        let (pooled, visit_cost) = match &self.binned {
-            Some((_, order)) => (pooled.rearranged(order), CELL_SUMS_TILE_COST),
-            None => (pooled, fixed_point::tile_cost(splits.len())),
+impl<'a> Arrangement<'a> {
+    pub fn new(pooled: &Pooled, design: Design<'a>, workers: &Workers) -> Result<Self> {
+        let (Design { method, groups, permutations, .. }, sizes) = (design, pooled.sizes());
+        groups.map_or(Ok(()), |groups| groups.check_sizes(sizes))?;
+        let are_few =
+            |groups: &Groups| groups.n_parts() <= MOST_SUMMED_PARTS.min(pooled.n_rows() / 2);
+        let unbinned = || groups.map_or(Scheme::Rows, Scheme::Groups);
+        let scheme = match (method, groups) {
+            // In one column, permuting rows takes linear time, which summing tiles cannot beat.
+            _ if pooled.n_columns() == 1 => unbinned(),
+            (Method::Binned, _) => match Scheme::dealt(sizes, groups, permutations.seed)? {
+                Scheme::Bins(bins) if bins.are_rows() => Scheme::Rows,
+                scheme => scheme,
+            },
+            (Method::Full, Some(groups)) if are_few(groups) => {
+                Scheme::GroupBins(GroupBins::one_each(groups)?)
+            }
+            (Method::Full, _) => unbinned(),
         };
-        let mut geometry = Geometry::new(pooled, Passes::Several, workers)?;
+        let order = scheme.order()?;
+        let labels = |Groups { of_member, .. }: &Groups| {
+            let row = |index: usize| order.as_ref().map_or(index, |order| order[index]);
+            let labels = (0..of_member.len()).map(|index| of_member[row(index)]);
+            Labels::new(&memory::collect(labels, of_member.len(), PURPOSE)?, workers.level())
+        };
+        let labels = groups.map(labels).transpose()?;
+        Ok(Self { scheme, order, labels })
+    }
+
+    pub fn prepare(
+        &'a self,
+        pooled: Pooled<'a>,
+        evaluator: &Evaluator<'a>,
+        n_bandwidths: usize,
+    ) -> Result<Geometry<'a>> {
+        let (pooled, visit_cost) = match &self.order {
+            Some(order) => (pooled.rearranged(order), CELL_SUMS_TILE_COST),
+            None => (pooled, fixed_point::tile_cost(evaluator.splits.len())),
+        };
+        let mut geometry = Geometry::new(pooled, Passes::Several, evaluator.workers)?;
         geometry.expect_sweeps(n_bandwidths, visit_cost)?;
         Ok(geometry)
     }
 
-    /// Evaluates the splits into `values`. `n_left` counts this bandwidth and those to come.
-    pub fn gaussian_null(
+    /// Evaluates the splits into `values`. `n_left` counts this kernel and those to come.
+    pub fn null(
         &self,
+        evaluator: &Evaluator,
         geometry: &mut Geometry,
-        bandwidth: f64,
-        n_left: usize,
+        (profile, n_left): (Profile, usize),
         mut values: Vec<f64>,
     ) -> Result<Null> {
-        let evaluator = &self.evaluator;
         if geometry.pooled.is_constant() {
             values.fill(0.0);
-            return Ok(Null { statistic: 0.0, values, tolerance: 0.0 });
+            let effect = Effect { estimate: 0.0, standard_error: Some(0.0), kernel_sum: None };
+            return Ok(Null { statistic: 0.0, values, tolerance: 0.0, effect });
         }
         let expect = |cost: f64| evaluator.workers.expect(n_left as f64 * cost);
-        match geometry.shortcut(bandwidth)? {
-            Some(Shortcut::Strips(strips)) => {
-                expect(evaluator.strips_cost(&strips));
-                return evaluator.over_strips(&strips, values);
-            }
-            Some(Shortcut::Band { band, instead_of_strips }) => {
-                expect(evaluator.band_cost(&band));
-                return evaluator.over_band(band, instead_of_strips, values);
-            }
-            None => {}
+        if let Some(shortcut) = geometry.shortcut(profile)? {
+            expect(shortcut.cost(values.len()));
+            return evaluator.over_line(&shortcut, profile, values);
         }
-        let kernel = geometry.gaussian(bandwidth)?;
-        let Some((bins, _)) = &self.binned else {
-            expect(sweep_cost(&kernel, values.len()));
-            return evaluator.over_tiles(&kernel, values);
-        };
+        let radial = geometry.kernel(profile)?;
+        let between = self.labels.as_ref().map(|labels| BetweenGroups { kernel: &radial, labels });
+        let kernel: &dyn Kernel = between.as_ref().map_or(&radial, |between| between);
+        if self.order.is_none() {
+            expect(sweep_cost(kernel, values.len()));
+            return evaluator.over_tiles(kernel, self.labels.as_ref(), values);
+        }
+
         let tile_cost = kernel.tile_cost() + CELL_SUMS_TILE_COST;
         expect(tile::n_tiles(kernel.n_rows()) * tile_cost + evaluator.cells_cost());
-        let sums =
-            CellSums::of_kernel(&kernel, bins.cells(), evaluator.estimator, evaluator.workers)?;
-        evaluator.over_cells(sums, None, values)
+        let cells = self.scheme.cells();
+        let sums = sums_between(kernel, &cells, evaluator.workers)?;
+        let n_left_out = Vec::from_iter(cells.iter().map(|cell| cell.size as f64));
+        let left_out = n_left_out.iter().map(|size| size * profile.shape.at(0.0)).collect();
+        evaluator.over_cells(CellSums { cells, sums, left_out, n_left_out }, None, values)
+    }
+}
+
+impl Evaluator<'_> {
+    /// Room for one value per split. Ask before any long work, so that a failure comes at once.
+    pub fn reserve(&self) -> Result<Vec<f64>> {
+        memory::filled(0.0, self.splits.len(), null::PURPOSE)
     }
 
     pub fn conclude(&self, mut null: Null, bandwidth: Option<f64>) -> TestResult {
-        let pvalue = null.settle_ties();
-        let exact = self.evaluator.splits.is_exhaustive();
+        let (pvalue, exact) = (null.settle_ties(), self.splits.is_exhaustive());
+        let Null { statistic, values: mut null_distribution, effect, .. } = null;
         if !exact {
-            null.values.remove(0);
+            null_distribution.remove(0);
         }
-        TestResult {
-            statistic: null.statistic,
-            pvalue,
-            null_distribution: null.values,
-            bandwidth,
-            exact,
-        }
+        TestResult { statistic, pvalue, null_distribution, bandwidth, exact, effect }
     }
 }

@@ -4,7 +4,7 @@ use numpy::{Element, PyReadonlyArray1, PyReadonlyArray2, PyUntypedArrayMethods};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 
-use crate::{Bandwidth, Estimator, Method, Permutations, Pooled, Sample};
+use crate::{Bandwidth, Design, Estimator, Groups, Method, Permutations, Pooled, Sample, Shape};
 
 /// A C-ordered array, or a CSR matrix as `(indptr, indices, data, n_columns)`.
 #[derive(FromPyObject)]
@@ -47,6 +47,7 @@ pub struct Settings {
     /// `None` stands for the median distance.
     pub length: Option<f64>,
     pub factors: Vec<f64>,
+    pub kernel: Shape,
     biased: bool,
     method: String,
     pub n_permutations: usize,
@@ -59,8 +60,9 @@ impl Settings {
         estimator(self.biased)
     }
 
-    pub fn method(&self) -> Method {
-        if self.method == "binned" { Method::Binned } else { Method::Full }
+    pub fn design<'a>(&self, groups: Option<&'a Groups>) -> Design<'a> {
+        let method = if self.method == "binned" { Method::Binned } else { Method::Full };
+        Design { method, estimator: self.estimator(), groups, permutations: self.permutations() }
     }
 
     pub fn permutations(&self) -> Permutations {
@@ -72,8 +74,36 @@ pub fn pool<'a>((x, y): &'a (Rows, Rows)) -> PyResult<Pooled<'a>> {
     Ok(Pooled::new(x.view("x")?, y.view("y")?)?)
 }
 
-pub fn bandwidth_rule((length, factor): (Option<f64>, f64)) -> Bandwidth {
-    Bandwidth { length, factor }
+/// The number of each row's label, for x and for y.
+pub type Labels<'py> = Option<(PyReadonlyArray1<'py, u32>, PyReadonlyArray1<'py, u32>)>;
+
+pub fn groups(labels: &Labels) -> PyResult<Option<Groups>> {
+    let Some((x, y)) = labels else { return Ok(None) };
+    Ok(Groups::new([x.as_slice()?, y.as_slice()?])?)
+}
+
+const SHAPES: [(&str, Shape); 3] =
+    [("gaussian", Shape::Gaussian), ("laplace", Shape::Laplace), ("energy", Shape::Energy)];
+
+impl FromPyObject<'_, '_> for Shape {
+    type Error = PyErr;
+
+    fn extract(name: Borrowed<'_, '_, PyAny>) -> PyResult<Self> {
+        let name: String = name.extract()?;
+        let known = SHAPES.into_iter().find(|(known, _)| *known == name);
+        known.map(|(_, shape)| shape).ok_or_else(|| PyValueError::new_err("kernel is unknown"))
+    }
+}
+
+pub fn name_of(shape: Shape) -> &'static str {
+    SHAPES.into_iter().find(|&(_, known)| known == shape).expect("every shape has a name").0
+}
+
+/// The kernel's name, its bandwidth or `None` for the median, and the bandwidth's factor.
+pub type KernelRule = (Shape, Option<f64>, f64);
+
+pub fn kernel_rule((shape, length, factor): KernelRule) -> (Shape, Bandwidth) {
+    (shape, Bandwidth { length, factor })
 }
 
 pub fn estimator(biased: bool) -> Estimator {

@@ -3,13 +3,13 @@
 use numpy::{IntoPyArray, PyArray1, PyReadonlyArray1, PyReadonlyArray2};
 use pyo3::prelude::*;
 
-use super::arguments::{Rows, Settings, in_c_order};
+use super::arguments::{Labels, Rows, Settings, groups, in_c_order, name_of};
 use super::engine::run;
 use super::results::{AdaptiveFields, TestFields, adaptive_fields, test_fields};
-use crate::{Block, Plan, Values};
+use crate::{Block, Plan, Shape, Values};
 
-/// A [`Plan`] as a tuple that can be pickled.
-type PlanFields = ([usize; 2], u64, usize, Vec<f64>, Vec<usize>);
+/// A [`Plan`] as a tuple that can be pickled. `Kernel` is the kernel or its name.
+type PlanFields<Kernel> = ([usize; 2], u64, usize, [usize; 2], Kernel, Vec<f64>, Vec<usize>);
 type Sums<'py> = (PyReadonlyArray1<'py, u64>, PyReadonlyArray1<'py, u64>);
 
 /// Rows that are read as they are. Dense ones are checked only as they are read.
@@ -30,27 +30,31 @@ pub fn sampled_rows(
     Ok(PyArray1::from_iter(py, rows.into_iter().map(|row| row as i64)))
 }
 
-/// The sums of the `rows` that start at `place`, which is a sample's number and a row's.
+/// The sums of the `rows` that start at `place`, which is a sample's number and a row's. With
+/// groups, it also has the rows' cells.
 #[pyfunction]
 pub fn landmark_sums<'py>(
     py: Python<'py>,
-    plan: PlanFields,
+    plan: PlanFields<Shape>,
     sampled: Rows,
     rows: BlockRows,
-    place: (usize, usize),
+    place: (usize, usize, Option<PyReadonlyArray1<u32>>),
     n_threads: Option<usize>,
     on_progress: Py<PyAny>,
 ) -> PyResult<Bound<'py, PyArray1<u64>>> {
-    let ((sizes, seed, n_landmarks, bandwidths, kept), (sample, first_row)) = (plan, place);
-    let (plan, name) = (Plan { sizes, seed, n_landmarks, bandwidths, kept }, ["x", "y"][sample]);
+    let (sizes, seed, n_landmarks, n_cells, shape, bandwidths, kept) = plan;
+    let plan = Plan { sizes, seed, n_landmarks, n_cells, shape, bandwidths, kept };
+    let (sample, first_row, cells) = place;
+    let (name, cells) = (["x", "y"][sample], cells.as_ref().map(|c| c.as_slice()).transpose()?);
     let values = match &rows {
         BlockRows::Float32(array) => Values::Float32(in_c_order(name, array)?),
         BlockRows::Other(Rows::Dense(array)) => Values::Float64(in_c_order(name, array)?),
         BlockRows::Other(sparse) => Values::Sparse(sparse.view(name)?),
     };
     let (sampled, block) = (sampled.view("x or y")?, Block { values, sample, first_row });
-    let sums =
-        run(py, n_threads, Some(&on_progress), |workers| plan.sums(sampled, block, workers))?;
+    let sums = run(py, n_threads, Some(&on_progress), |workers| {
+        plan.sums(sampled, block, cells, workers)
+    })?;
     Ok(sums.into_pyarray(py))
 }
 
@@ -67,14 +71,16 @@ impl LandmarkTest {
         py: Python<'_>,
         sampled: Rows,
         sizes: [usize; 2],
+        labels: Labels,
         n_landmarks: usize,
         settings: Settings,
     ) -> PyResult<Self> {
-        let (sampled, rule) = (sampled.view("x or y")?, (settings.length, &*settings.factors));
+        let (sampled, groups) = (sampled.view("x or y")?, groups(&labels)?);
+        let rule = (settings.kernel, settings.length, &*settings.factors);
         let test = run(py, settings.n_threads, None, |workers| {
             let test = crate::LandmarkTest::new(
                 sampled,
-                sizes,
+                (sizes, groups.as_ref()),
                 n_landmarks,
                 rule,
                 settings.seed,
@@ -86,9 +92,18 @@ impl LandmarkTest {
         Ok(Self { test, settings })
     }
 
-    fn plan(&self) -> PlanFields {
-        let Plan { sizes, seed, n_landmarks, bandwidths, kept } = self.test.plan.clone();
-        (sizes, seed, n_landmarks, bandwidths, kept)
+    fn plan(&self) -> PlanFields<&'static str> {
+        let Plan { sizes, seed, n_landmarks, n_cells, shape, bandwidths, kept } =
+            self.test.plan.clone();
+        (sizes, seed, n_landmarks, n_cells, name_of(shape), bandwidths, kept)
+    }
+
+    fn cells_of_rows<'py>(
+        &self,
+        py: Python<'py>,
+        sample: usize,
+    ) -> PyResult<Option<Bound<'py, PyArray1<u32>>>> {
+        Ok(self.test.cells_of_rows(sample)?.map(|cells| cells.into_pyarray(py)))
     }
 
     fn captured_shares(&self, sums: Sums) -> PyResult<Vec<f64>> {

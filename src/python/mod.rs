@@ -10,7 +10,9 @@ mod _core {
     use numpy::{IntoPyArray, PyReadonlyArray1};
     use pyo3::prelude::*;
 
-    use super::arguments::{Rows, Settings, bandwidth_rule, estimator, pool};
+    use super::arguments::{
+        KernelRule, Labels, Rows, Settings, estimator, groups, kernel_rule, pool,
+    };
     use super::engine::{run, threads};
     use super::results::{AdaptiveFields, TestFields, Vector, adaptive_fields, test_fields};
 
@@ -48,7 +50,7 @@ mod _core {
         py: Python<'_>,
         samples: (Rows, Rows),
         weights: (Option<PyReadonlyArray1<f64>>, Option<PyReadonlyArray1<f64>>),
-        bandwidth: (Option<f64>, f64),
+        kernel: KernelRule,
         biased: bool,
         n_threads: Option<usize>,
     ) -> PyResult<f64> {
@@ -57,7 +59,7 @@ mod _core {
             [&weights.0, &weights.1].map(|w| w.as_ref().map(|w| w.as_slice()));
         let weights = [x_weights.transpose()?, y_weights.transpose()?];
         run(py, n_threads, None, |workers| {
-            crate::mmd2(pooled, weights, bandwidth_rule(bandwidth), estimator(biased), workers)
+            crate::mmd2(pooled, weights, kernel_rule(kernel), estimator(biased), workers)
         })
     }
 
@@ -66,12 +68,13 @@ mod _core {
         py: Python<'py>,
         samples: (Rows, Rows),
         at: Rows,
-        bandwidth: (Option<f64>, f64),
+        own_sample: Option<usize>,
+        kernel: KernelRule,
         n_threads: Option<usize>,
     ) -> PyResult<Vector<'py>> {
-        let (pooled, at) = (pool(&samples)?, at.view("at")?);
+        let (pooled, at) = (pool(&samples)?, crate::Points { rows: at.view("at")?, own_sample });
         let values = run(py, n_threads, None, |workers| {
-            crate::witness(pooled, at, bandwidth_rule(bandwidth), workers)
+            crate::witness(pooled, at, kernel_rule(kernel), workers)
         })?;
         Ok(values.into_pyarray(py))
     }
@@ -80,14 +83,14 @@ mod _core {
     fn mmd_test<'py>(
         py: Python<'py>,
         samples: (Rows, Rows),
+        labels: Labels,
         settings: Settings,
         on_progress: Py<PyAny>,
     ) -> PyResult<TestFields<'py>> {
-        let (pooled, rule) =
-            (pool(&samples)?, bandwidth_rule((settings.length, settings.factors[0])));
-        let (estimator, method) = (settings.estimator(), settings.method());
+        let (pooled, groups) = (pool(&samples)?, groups(&labels)?);
+        let rule = kernel_rule((settings.kernel, settings.length, settings.factors[0]));
         let result = run(py, settings.n_threads, Some(&on_progress), |workers| {
-            crate::mmd_test(pooled, rule, estimator, method, settings.permutations(), workers)
+            crate::mmd_test(pooled, rule, settings.design(groups.as_ref()), workers)
         })?;
         Ok(test_fields(py, result))
     }
@@ -111,16 +114,16 @@ mod _core {
     fn adaptive_mmd_test<'py>(
         py: Python<'py>,
         samples: (Rows, Rows),
+        labels: Labels,
         settings: Settings,
         on_progress: Py<PyAny>,
     ) -> PyResult<AdaptiveFields<'py>> {
-        let (pooled, method) = (pool(&samples)?, settings.method());
+        let (pooled, groups) = (pool(&samples)?, groups(&labels)?);
         let result = run(py, settings.n_threads, Some(&on_progress), |workers| {
             crate::adaptive_mmd_test(
                 pooled,
                 &settings.factors,
-                method,
-                settings.permutations(),
+                settings.design(groups.as_ref()),
                 workers,
             )
         })?;

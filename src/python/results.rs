@@ -3,15 +3,18 @@
 use numpy::{IntoPyArray, PyArray1};
 use pyo3::prelude::*;
 
-use crate::{AdaptiveResult, TestResult};
+use crate::{AdaptiveResult, Effect, TestResult};
 
 pub type Vector<'py> = Bound<'py, PyArray1<f64>>;
-pub type TestFields<'py> = (f64, f64, Vector<'py>, Option<f64>, bool);
+pub type TestFields<'py> =
+    (f64, f64, Vector<'py>, Option<f64>, bool, (f64, Option<f64>, Option<f64>));
 pub type AdaptiveFields<'py> = (f64, f64, Vector<'py>, Vector<'py>, Vector<'py>);
 
 pub fn test_fields(py: Python<'_>, result: TestResult) -> TestFields<'_> {
     let null_distribution = result.null_distribution.into_pyarray(py);
-    (result.statistic, result.pvalue, null_distribution, result.bandwidth, result.exact)
+    let Effect { estimate, standard_error, kernel_sum } = result.effect;
+    let effect = (estimate, standard_error, kernel_sum);
+    (result.statistic, result.pvalue, null_distribution, result.bandwidth, result.exact, effect)
 }
 
 pub fn adaptive_fields(py: Python<'_>, result: AdaptiveResult) -> AdaptiveFields<'_> {

@@ -6,17 +6,19 @@ import sys
 from typing import TYPE_CHECKING, Any, Literal
 
 from fast_mmd import _core
-from fast_mmd._options import check_count
+from fast_mmd._options import check_choice, check_count
 from fast_mmd._progress import ProgressBar
-from fast_mmd._two_sample.arrays import as_matrix, as_samples, as_vector
+from fast_mmd._two_sample import cautions
+from fast_mmd._two_sample.arrays import as_matrix, as_samples, as_vector, column_names, count_rows
 from fast_mmd._two_sample.duration import warn_if_long
+from fast_mmd._two_sample.groups import Labels, number_labels
 from fast_mmd._two_sample.landmarks import LandmarkRun
 from fast_mmd._two_sample.results import AdaptiveTestResult, MMDTestResult
 from fast_mmd._two_sample.settings import (
-    bandwidth_rule,
     check_factors,
     check_threads,
     is_biased,
+    kernel_rule,
     make_settings,
 )
 
@@ -24,15 +26,17 @@ if TYPE_CHECKING:
     import numpy as np
     from numpy.typing import ArrayLike, NDArray
 
+    from fast_mmd._core import _Rows
     from fast_mmd._options import RandomState
     from fast_mmd._progress import Progress
-    from fast_mmd._two_sample.settings import Method, Settings
+    from fast_mmd._two_sample.settings import Kernel, Method, Settings
 
 
 def mmd2(
     x: Any,
     y: Any,
     *,
+    kernel: Kernel = "gaussian",
     bandwidth: float | Literal["median"] = "median",
     bandwidth_factor: float = 1.0,
     estimator: Literal["unbiased", "biased"] = "unbiased",
@@ -42,12 +46,12 @@ def mmd2(
 ) -> float:
     """Return the squared maximum mean discrepancy (MMD²) between two samples.
 
-    This is the mean of the Gaussian kernel within `x`, plus its mean within `y`, less twice its
-    mean between them.
+    This is the mean of the kernel within `x`, plus its mean within `y`, less twice its mean
+    between them. With `kernel="energy"` it is the energy distance.
 
     Parameters
     ----------
-    x, y, bandwidth, bandwidth_factor, estimator, n_threads
+    x, y, kernel, bandwidth, bandwidth_factor, estimator, n_threads
         As in `mmd_test`.
     x_weights, y_weights : array-like, optional
         One weight per row, in the rows' order. A pair counts with the product of its weights.
@@ -63,7 +67,7 @@ def mmd2(
     >>> round(mmd2([0, 1, 2], [1, 3, 5], bandwidth=1.0), 4)
     -0.1219
     """
-    rule = bandwidth_rule(bandwidth, bandwidth_factor)
+    rule = kernel_rule(kernel, bandwidth, bandwidth_factor)
     weights = (
         None if x_weights is None else as_vector("x_weights", x_weights),
         None if y_weights is None else as_vector("y_weights", y_weights),
@@ -76,11 +80,14 @@ def mmd_test(
     x: Any,
     y: Any,
     *,
+    kernel: Kernel = "gaussian",
     bandwidth: float | Literal["median"] = "median",
     bandwidth_factor: float = 1.0,
     estimator: Literal["unbiased", "biased"] = "unbiased",
     method: Method = "full",
     n_landmarks: int | None = None,
+    x_groups: ArrayLike | None = None,
+    y_groups: ArrayLike | None = None,
     n_permutations: int = 999,
     random_state: RandomState = None,
     n_threads: int | None = None,
@@ -88,16 +95,20 @@ def mmd_test(
 ) -> MMDTestResult:
     """Test whether two samples come from the same distribution.
 
-    The statistic is MMD² under the kernel exp(−‖a − b‖² / 2σ²) [1]_. Its null distribution comes
-    from splitting the pooled rows at random, so the test is valid at any sample size.
+    The statistic is the squared maximum mean discrepancy, MMD² [1]_. Its null distribution comes
+    from splitting the pooled rows at random, so the test is valid at any sample size. Rows must
+    be independent, unless `x_groups` and `y_groups` say which are not.
 
     Parameters
     ----------
     x, y : array-like, DataFrame or sparse matrix
         One observation per row, and at least two rows each. A 1-D array is one column, and
-        further axes are flattened per row. Two frames are matched by column name. Columns are
-        not rescaled. With `method="landmarks"`, arrays, memory maps and Dask arrays are read in
-        blocks, and never copied whole.
+        further axes are flattened per row. Two frames, of pandas, Polars or Arrow, are matched by
+        column name. Columns are not rescaled. With `method="landmarks"`, arrays, memory maps and
+        Dask arrays are read in blocks, and never copied whole.
+    kernel : {"gaussian", "laplace", "energy"}, default "gaussian"
+        With d the Euclidean distance between two rows: exp(−d² / 2σ²), exp(−d / σ) or −d. The
+        last makes MMD² the energy distance. It takes no bandwidth, and no landmarks.
     bandwidth : float or "median", default "median"
         The kernel's σ. "median" is the `median_bandwidth` of the pooled rows.
     bandwidth_factor : float, default 1.0
@@ -112,6 +123,12 @@ def mmd_test(
     n_landmarks : int, optional
         For "landmarks". By default twice the columns, but from 256 to 2,048, or to 1,024 for
         sparse rows. More cost time and lose less power. At most, every row is one.
+    x_groups, y_groups : array-like, optional
+        One label per row, in the rows' order, for rows that depend on each other: a customer's
+        visits, a matched pair, a block of a time series. Pairs of rows with one label are left
+        out of the statistic. A label that one sample has changes sides as a whole. One that both
+        have swaps its two sets of rows, so equal labels give the paired test. Groups must be
+        exchangeable, and so of like sizes in both samples; blocks of time are only nearly so.
     n_permutations : int, default 999
         How many random splits to draw. If there are at most `n_permutations` + 1 splits in all,
         each is evaluated once instead.
@@ -136,8 +153,10 @@ def mmd_test(
     Warns
     -----
     UserWarning
-        At the start, if the test will take over a minute and another method is faster. At the
-        end, if the landmarks capture little of the kernel's variance.
+        At the start, if the test will take over a minute and another method is faster, if one
+        column of a frame swamps the rest, or if the groups are too few or unlike in size. At the
+        end, if the kernel is about 0 or 1 for every pair of rows, or the landmarks capture little
+        of its variance.
 
     References
     ----------
@@ -158,11 +177,22 @@ def mmd_test(
     >>> x, y = rng.normal(size=(100_000, 5)), rng.normal(0.02, size=(100_000, 5))
     >>> mmd_test(x, y, method="landmarks", random_state=0).pvalue
     0.001
+
+    The same 30 patients before and after a small change, which only the paired test finds:
+
+    >>> before = rng.normal(size=(30, 2))
+    >>> after = before + rng.normal(0.2, 0.1, size=(30, 2))
+    >>> mmd_test(before, after, random_state=0).pvalue > 0.05
+    True
+    >>> mmd_test(before, after, x_groups=range(30), y_groups=range(30), random_state=0).pvalue
+    0.001
     """
-    length, factor = bandwidth_rule(bandwidth, bandwidth_factor)
+    name, length, factor = kernel_rule(kernel, bandwidth, bandwidth_factor)
     settings = make_settings(
         length,
         [factor],
+        kernel=name,
+        has_groups=x_groups is not None,
         estimator=estimator,
         method=method,
         n_landmarks=n_landmarks,
@@ -172,11 +202,16 @@ def mmd_test(
     )
     if method == "landmarks":
         with _bar(progress) as bar:
-            return _test_result(LandmarkRun(x, y, settings, bar.move_to).single(), settings)
-    x, y = as_samples(x=x, y=y)
-    warn_if_long(x, y, settings)
+            run = LandmarkRun(x, y, (x_groups, y_groups), settings, bar.move_to)
+            return _test_result(run.single(), settings)
+    samples, labels = _prepare(x, y, (x_groups, y_groups), settings)
     with _bar(progress) as bar:
-        return _test_result(_core.mmd_test((x, y), settings, bar.move_to), settings)
+        fields = _core.mmd_test(samples, labels, settings, bar.move_to)
+    result, (*_, kernel_sum) = _test_result(fields, settings), fields[-1]
+    if result.bandwidth is not None and kernel_sum is not None:
+        n_rows = sum(map(count_rows, samples))
+        cautions.screen_kernel_sum(kernel_sum, result.bandwidth, n_rows, labels)
+    return result
 
 
 def median_bandwidth(x: Any, y: Any = None, *, n_threads: int | None = None) -> float:
@@ -210,6 +245,8 @@ def adaptive_mmd_test(
     bandwidth_factors: ArrayLike | None = None,
     method: Method = "full",
     n_landmarks: int | None = None,
+    x_groups: ArrayLike | None = None,
+    y_groups: ArrayLike | None = None,
     n_permutations: int = 999,
     random_state: RandomState = None,
     n_threads: int | None = None,
@@ -224,8 +261,8 @@ def adaptive_mmd_test(
 
     Parameters
     ----------
-    x, y, method, n_landmarks, n_permutations, random_state, n_threads, progress
-        As in `mmd_test`.
+    x, y, method, n_landmarks, x_groups, y_groups, n_permutations, random_state, n_threads, progress
+        As in `mmd_test`. The kernel is the Gaussian.
     bandwidth_factors : array-like, optional
         Multiples of the median bandwidth. By default 1/64, 1/32, ..., 2.
 
@@ -256,11 +293,15 @@ def adaptive_mmd_test(
     )
     if method == "landmarks":
         with _bar(progress) as bar:
-            return AdaptiveTestResult(*LandmarkRun(x, y, settings, bar.move_to).adaptive(), method)
-    x, y = as_samples(x=x, y=y)
-    warn_if_long(x, y, settings)
+            run = LandmarkRun(x, y, (x_groups, y_groups), settings, bar.move_to)
+            return AdaptiveTestResult(*run.adaptive(), method)
+    samples, labels = _prepare(x, y, (x_groups, y_groups), settings)
     with _bar(progress) as bar:
-        return AdaptiveTestResult(*_core.adaptive_mmd_test((x, y), settings, bar.move_to), method)
+        fields = _core.adaptive_mmd_test(samples, labels, settings, bar.move_to)
+    result = AdaptiveTestResult(*fields, method)
+    if (result.statistic, result.pvalue) == (0, 1):
+        cautions.screen_factors(settings.factors)
+    return result
 
 
 def mmd_test_precomputed(
@@ -290,6 +331,11 @@ def mmd_test_precomputed(
     MMDTestResult
         Its `bandwidth` is None.
 
+    Warns
+    -----
+    UserWarning
+        If the matrix looks like distances, or is about 0 everywhere off its diagonal.
+
     Examples
     --------
     Negative distances as the kernel give the energy test:
@@ -312,6 +358,7 @@ def mmd_test_precomputed(
     kernel = as_matrix("kernel", kernel)
     with _bar(progress) as bar:
         fields = _core.mmd_test_precomputed(kernel, n_x, settings, bar.move_to)
+    cautions.screen_matrix(kernel)  # The engine has checked its shape and its values.
     return _test_result(fields, settings)
 
 
@@ -320,6 +367,7 @@ def witness(
     y: Any,
     at: Any,
     *,
+    kernel: Kernel = "gaussian",
     bandwidth: float | Literal["median"] = "median",
     bandwidth_factor: float = 1.0,
     n_threads: int | None = None,
@@ -331,10 +379,13 @@ def witness(
 
     Parameters
     ----------
-    x, y, bandwidth, bandwidth_factor, n_threads
+    x, y, kernel, bandwidth, bandwidth_factor, n_threads
         As in `mmd_test`. The median comes from `x` and `y` alone.
-    at : array-like, DataFrame or sparse matrix
-        The points, one per row, with the columns of `x` and `y`.
+    at : "x", "y", array-like, DataFrame or sparse matrix
+        "x" or "y" stands for that sample's rows, each left out of its own sample's mean. Use it
+        to find the rows that make a sample differ: passed as an array, each row would count
+        against itself, which in many columns makes nearly all look drifted. An array holds other
+        points, one per row, with the columns of `x` and `y`.
 
     Returns
     -------
@@ -349,13 +400,32 @@ def witness(
     >>> from fast_mmd import witness
     >>> x, y = np.random.default_rng(0).normal(size=(2, 500, 2))
     >>> y[:50] += 5
-    >>> suspects = witness(x, y, y).argsort()[:40]
+    >>> suspects = witness(x, y, at="y").argsort()[:40]
     >>> bool((suspects < 50).all())
     True
     """
-    rule = bandwidth_rule(bandwidth, bandwidth_factor)
-    x, y, at = as_samples(x=x, y=y, at=at)
-    return _core.witness((x, y), at, rule, check_threads(n_threads))
+    rule = kernel_rule(kernel, bandwidth, bandwidth_factor)
+    if isinstance(at, str):
+        own_sample = ("x", "y").index(check_choice("at", at, ("x", "y")))
+        x, y = as_samples(x=x, y=y)
+        at = (x, y)[own_sample]
+    else:
+        own_sample = None
+        x, y, at = as_samples(x=x, y=y, at=at)
+    return _core.witness((x, y), at, own_sample, rule, check_threads(n_threads))
+
+
+def _prepare(
+    x: Any, y: Any, groups: tuple[Any, Any], settings: Settings
+) -> tuple[tuple[_Rows, _Rows], Labels | None]:
+    """Convert the input of a test with the exact statistic, and warn of what is known by then."""
+    names = column_names(x, y)
+    x, y = as_samples(x=x, y=y)
+    labels = number_labels(*groups, (count_rows(x), count_rows(y)))
+    cautions.screen_groups(labels)
+    cautions.screen_columns(names, x, y)
+    warn_if_long(x, y, settings)
+    return (x, y), labels
 
 
 def _bar(progress: Progress) -> ProgressBar:
@@ -363,5 +433,15 @@ def _bar(progress: Progress) -> ProgressBar:
 
 
 def _test_result(fields: _core._TestFields, settings: Settings) -> MMDTestResult:
-    statistic, pvalue, null, bandwidth, exact = fields
-    return MMDTestResult(statistic, pvalue, null, bandwidth, len(null), exact, settings.method)
+    statistic, pvalue, null, bandwidth, exact, (estimate, standard_error, _) = fields
+    return MMDTestResult(
+        statistic,
+        pvalue,
+        null,
+        bandwidth,
+        len(null),
+        exact,
+        settings.method,
+        standard_error,
+        estimate,
+    )

@@ -1,6 +1,6 @@
 """Turning whatever holds a sample into the arrays that the engine reads.
 
-pandas, Polars, SciPy and PyTorch are recognized without being imported. The engine itself checks
+pandas, Polars, Arrow, SciPy and PyTorch are recognized without being imported. The engine itself checks
 sizes and looks for NaN and infinity.
 """
 
@@ -38,14 +38,35 @@ def as_views(**samples: Any) -> list[Any]:
     for name, sample in samples.items():
         if type(sample) is np.ndarray:
             views.append(_as_real(name, sample))
-        elif _is_frame(sample):
-            first_frame = first_frame or (name, list(sample.columns))
-            views.append(_from_frame(name, sample, _column_order(name, sample, *first_frame)))
+        elif (columns := column_names(sample)) is not None:
+            first_frame = first_frame or (name, columns)
+            order = _column_order(name, columns, *first_frame)
+            views.append(_from_frame(name, sample, columns, order))
         elif is_sparse(sample):
             views.append(_from_sparse(name, sample))
         else:
             views.append(_as_real(name, sample))
     return views
+
+
+def column_names(*samples: Any) -> list[Any] | None:
+    """Return the names of the first frame among the samples, whose order `as_views` gives all."""
+    for sample in samples:
+        if type(sample) is np.ndarray:
+            continue
+        if _is_arrow(sample):
+            # An index that pandas stored in the table is no column of the frame that it came from.
+            index = (sample.schema.pandas_metadata or {}).get("index_columns", [])
+            return [name for name in sample.column_names if name not in index]
+        if hasattr(sample, "collect_schema"):
+            return sample.collect_schema().names()
+        if hasattr(sample, "columns") and any(hasattr(sample, m) for m in ("to_numpy", "compute")):
+            return list(sample.columns)
+    return None
+
+
+def count_rows(rows: _Rows) -> int:
+    return len(rows[0]) - 1 if isinstance(rows, tuple) else len(rows)
 
 
 def as_matrix(name: str, values: Any) -> Any:
@@ -129,13 +150,13 @@ def refuse_missing(name: str, what: str, row: int, column: object) -> NoReturn:
     )
 
 
-def _is_frame(sample: Any) -> bool:
-    return hasattr(sample, "columns") and hasattr(sample, "to_numpy")
+def _is_arrow(sample: Any) -> bool:
+    arrow = sys.modules.get("pyarrow")
+    return arrow is not None and isinstance(sample, (arrow.Table, arrow.RecordBatch))
 
 
-def _column_order(name: str, frame: Any, first_name: str, wanted: list[Any]) -> list[int]:
-    """The positions in `frame` of the first frame's columns."""
-    columns = list(frame.columns)
+def _column_order(name: str, columns: list[Any], first_name: str, wanted: list[Any]) -> list[int]:
+    """The positions among `columns` of the first frame's."""
     if columns == wanted:
         return list(range(len(columns)))
     for owner, names, others in ((name, columns, set(wanted)), (first_name, wanted, set(columns))):
@@ -154,22 +175,21 @@ def _column_order(name: str, frame: Any, first_name: str, wanted: list[Any]) -> 
     return [positions[column] for column in wanted]
 
 
-def _from_frame(name: str, frame: Any, order: list[int]) -> Any:
-    columns = list(frame.columns)
-    is_pandas = hasattr(frame, "iloc")
-    if columns and all(getattr(dtype, "fill_value", None) == 0 for dtype in frame.dtypes):
+def _from_frame(name: str, frame: Any, columns: list[Any], order: list[int]) -> Any:
+    if not (_is_arrow(frame) or hasattr(frame, "to_numpy")):  # A lazy frame of Dask or Polars.
+        frame = frame.compute() if hasattr(frame, "compute") else frame.collect()
+    dtypes = frame.schema.types if _is_arrow(frame) else list(frame.dtypes)
+    if columns and all(getattr(dtype, "fill_value", None) == 0 for dtype in dtypes):
         return _from_sparse(name, frame.sparse.to_coo().tocsr()[:, order])
-    if is_pandas:
-        is_numeric = all(dtype.kind in "biuf" for dtype in frame.dtypes)
-    else:
-        is_numeric = all(hasattr(d, "is_numeric") and d.is_numeric() for d in frame.dtypes)
-    if is_numeric:
-        matrix = frame.to_numpy(np.float64, na_value=np.nan) if is_pandas else frame.to_numpy()
+    if hasattr(frame, "iloc") and all(dtype.kind in "biuf" for dtype in dtypes):
+        matrix = frame.to_numpy(np.float64, na_value=np.nan)
+    elif dtypes and all(hasattr(dtype, "is_numeric") and dtype.is_numeric() for dtype in dtypes):
+        matrix = frame.to_numpy()
     else:
         # Column by column, since a whole frame would turn Polars' dates into numbers.
-        matrix = np.empty(frame.shape)
+        matrix = np.empty((len(frame), len(columns)))
         for position, column in enumerate(columns):
-            cells = (frame.iloc[:, position] if is_pandas else frame[column]).to_numpy()
+            cells = _cells(frame, position, column)
             if cells.ndim != 1:
                 raise TypeError(f"{name} has nested values in column {column!r}; unnest them")
             values = cells[:, None]
@@ -181,6 +201,18 @@ def _from_frame(name: str, frame: Any, order: list[int]) -> Any:
         what = "a missing value (NaN)" if np.isnan(matrix[row, position]) else "infinity"
         refuse_missing(name, what, row, columns[order[position]])
     return matrix
+
+
+def _cells(frame: Any, position: int, column: Any) -> Any:
+    if hasattr(frame, "iloc"):
+        return frame.iloc[:, position].to_numpy()
+    if not _is_arrow(frame):
+        return frame[column].to_numpy()
+    # Only a position tells apart columns of one name, and only a name passes over an index.
+    cells = frame.column(position if frame.column_names[position] == column else column)
+    if cells.null_count:  # NumPy would get some value for a missing category.
+        return np.fromiter(cells.to_pylist(), object, len(cells))
+    return cells.to_numpy(zero_copy_only=False)
 
 
 def is_sparse(sample: Any) -> bool:

@@ -14,7 +14,7 @@ from fast_mmd._two_sample import arrays
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
-    from fast_mmd._core import _Plan, _Rows, _Sums
+    from fast_mmd._core import _Numbers, _Plan, _Rows, _Sums
 
 # A block that must be converted has about this many values.
 _BLOCK_VALUES = 2_000_000
@@ -39,8 +39,13 @@ class Source(Protocol):
     def take(self, positions: NDArray[np.int64]) -> _Rows:
         """Fetch a few rows, and check them."""
 
-    def sums(self, summing: Summing, on_progress: Callable[[float], object]) -> _Sums:
-        """Sum all rows over the landmarks, and report the share that is done."""
+    def sums(
+        self, summing: Summing, cells: _Numbers | None, on_progress: Callable[[float], object]
+    ) -> _Sums:
+        """Sum all rows over the landmarks, and report the share that is done.
+
+        With groups, `cells` says which sum each row goes into.
+        """
 
 
 class LocalRows:
@@ -61,7 +66,9 @@ class LocalRows:
         self._check(rows, positions)
         return rows
 
-    def sums(self, summing: Summing, on_progress: Callable[[float], object]) -> _Sums:
+    def sums(
+        self, summing: Summing, cells: _Numbers | None, on_progress: Callable[[float], object]
+    ) -> _Sums:
         plan, sampled, sample, n_threads = summing
         wants_sparse = isinstance(sampled, tuple)
         step = self._block_rows(wants_sparse)
@@ -72,7 +79,7 @@ class LocalRows:
                 plan,
                 sampled,
                 self._block(start, stop, wants_sparse),
-                (sample, self._first_row + start),
+                (sample, self._first_row + start, None if cells is None else cells[start:stop]),
                 n_threads,
                 lambda share: on_progress((start + share * (stop - start)) / self.n_rows),
             )

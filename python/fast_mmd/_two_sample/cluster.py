@@ -17,7 +17,7 @@ from fast_mmd._two_sample.blocks import LocalRows, Summing, pool
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
-    from fast_mmd._core import _Rows, _Sums
+    from fast_mmd._core import _Numbers, _Rows, _Sums
 
 # Sums are added on the workers, this many at a time, until few enough are left to fetch.
 _FAN_IN = 4
@@ -59,11 +59,16 @@ class DaskRows:
             [arrays.to_csr(empty) if self.is_sparse else empty, *compute(*tasks)], order.argsort()
         )
 
-    def sums(self, summing: Summing, on_progress: Callable[[float], object]) -> _Sums:
+    def sums(
+        self, summing: Summing, cells: _Numbers | None, on_progress: Callable[[float], object]
+    ) -> _Sums:
         # Dask has set one thread aside for each task.
         summing = summing._replace(n_threads=summing.n_threads or 1)
         shared = delayed(_Sealed(summing), traverse=False)
-        tasks = [delayed(_sums)(self._name, *block, shared) for block in self._blocks]
+        tasks = []
+        for block, rows in self._blocks:
+            own_cells = None if cells is None else cells[rows.start : rows.stop]
+            tasks.append(delayed(_sums)(self._name, block, rows, own_cells, shared))
         while len(tasks) > _MOST_FETCHED:
             groups = (tasks[first : first + _FAN_IN] for first in range(0, len(tasks), _FAN_IN))
             tasks = [delayed(_add)(*group) for group in groups]
@@ -115,13 +120,15 @@ def _take(name: str, block: Any, rows: range, positions: NDArray[np.int64]) -> _
     return _local(name, block, rows).take(positions - rows.start)
 
 
-def _sums(name: str, block: Any, rows: range, sealed: _Sealed) -> _Sums:
+def _sums(name: str, block: Any, rows: range, cells: _Numbers | None, sealed: _Sealed) -> _Sums:
     # Arrays that came over the network may be misaligned, which converting them mends.
     sampled = sealed.summing.sampled
     sampled = (
         arrays.as_csr(sampled) if isinstance(sampled, tuple) else arrays.as_matrix(name, sampled)
     )
-    return _local(name, block, rows).sums(sealed.summing._replace(sampled=sampled), lambda _: None)
+    cells = None if cells is None else np.require(cells, requirements=["C", "A"])
+    summing = sealed.summing._replace(sampled=sampled)
+    return _local(name, block, rows).sums(summing, cells, lambda _: None)
 
 
 def _add(first: _Sums, *others: _Sums) -> _Sums:

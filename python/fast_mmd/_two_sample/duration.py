@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-import warnings
 from typing import TYPE_CHECKING
 
 from fast_mmd import _core
+from fast_mmd._two_sample.arrays import count_rows
+from fast_mmd._two_sample.cautions import warn
 
 if TYPE_CHECKING:
     from fast_mmd._core import _Rows
@@ -27,7 +28,7 @@ _PER_ROW_AND_SPLIT_IN_ONE_COLUMN = 2.0
 
 def warn_if_long(x: _Rows, y: _Rows, settings: Settings) -> None:
     """Warn the public function's caller if a faster method would save a long wait."""
-    n_rows = sum(len(rows[0]) - 1 if isinstance(rows, tuple) else len(rows) for rows in (x, y))
+    n_rows = count_rows(x) + count_rows(y)
     if n_rows <= _FEW_ROWS or settings.n_permutations > _IMPOSSIBLE_PERMUTATIONS:
         return
     common, permuting_rows = _seconds(x, y, n_rows, settings)
@@ -39,15 +40,17 @@ def warn_if_long(x: _Rows, y: _Rows, settings: Settings) -> None:
     n_threads = _core.thread_count(settings.n_threads)
     if seconds / n_threads <= _LONG_SECONDS:
         return
-    advice = "method='landmarks' takes time linear in the rows, and loses little power"
+    faster = "method='landmarks'" + (
+        " with kernel='laplace'" if settings.kernel == "energy" else ""
+    )
+    advice = f"{faster} takes time linear in the rows, and loses little power"
     if common == 0:
-        advice = "method='landmarks' is much faster, and loses little power"
+        advice = f"{faster} is much faster, and loses little power"
     elif settings.method == "full" and 2 * common < seconds:
         advice += f"; method='binned' keeps the exact statistic, in {_about(common / n_threads)}"
-    warnings.warn(
+    warn(
         f"method={settings.method!r} will take {_about(seconds / n_threads)} for {n_rows:,} rows. "
-        f"{advice}.",
-        stacklevel=3,
+        f"{advice}."
     )
 
 

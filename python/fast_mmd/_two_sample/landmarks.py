@@ -3,18 +3,19 @@
 from __future__ import annotations
 
 import sys
-import warnings
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from fast_mmd import _core
-from fast_mmd._two_sample.arrays import as_views
+from fast_mmd._two_sample import cautions
+from fast_mmd._two_sample.arrays import as_views, column_names
 from fast_mmd._two_sample.blocks import LocalRows, Source, Summing, pool
+from fast_mmd._two_sample.groups import number_labels
 
 if TYPE_CHECKING:
-    from fast_mmd._core import _Plan, _Sums
+    from fast_mmd._core import _Sums
     from fast_mmd._two_sample.settings import Settings
 
 _FEWEST_LANDMARKS = 256
@@ -29,10 +30,17 @@ class LandmarkRun:
     """One pass over both samples, from which either test follows."""
 
     def __init__(
-        self, x: Any, y: Any, settings: Settings, on_progress: Callable[[float], object]
+        self,
+        x: Any,
+        y: Any,
+        groups: tuple[Any, Any],
+        settings: Settings,
+        on_progress: Callable[[float], object],
     ) -> None:
         sources = _sources(x=x, y=y)
         m, n = (source.n_rows for source in sources)
+        labels = number_labels(*groups, (m, n))
+        cautions.screen_groups(labels)
         is_sparse = any(source.is_sparse for source in sources)
         most = _MOST_SPARSE_LANDMARKS if is_sparse else _MOST_LANDMARKS
         default = min(max(2 * sources[0].n_columns, _FEWEST_LANDMARKS), most)
@@ -41,9 +49,10 @@ class LandmarkRun:
         positions = _core.sampled_rows(m + n, self._n_landmarks, settings.seed)
         in_y = positions >= m
         parts = [sources[0].take(positions[~in_y]), sources[1].take(positions[in_y] - m)]
+        cautions.screen_columns(column_names(x, y), *parts)
         # The rows go back into the order of the draw, which does not tell their samples apart.
         sampled = pool(parts, in_y.argsort(kind="stable").argsort())
-        self._test = _core.LandmarkTest(sampled, (m, n), self._n_landmarks, settings)
+        self._test = _core.LandmarkTest(sampled, (m, n), labels, self._n_landmarks, settings)
 
         # The bar is shared out by time: a permutation costs about as much as four rows.
         ends = np.cumsum([0, m, n, 4.0 * settings.n_permutations])
@@ -53,23 +62,25 @@ class LandmarkRun:
             start, end = ends[index : index + 2].tolist()
             return lambda share: on_progress(start + share * (end - start))
 
-        def sums(plan: _Plan) -> tuple[_Sums, _Sums]:
+        def sums(test: _core.LandmarkTest) -> tuple[_Sums, _Sums]:
             x_sums, y_sums = (
-                source.sums(Summing(plan, sampled, sample, settings.n_threads), stage(sample))
+                source.sums(
+                    Summing(test.plan(), sampled, sample, settings.n_threads),
+                    test.cells_of_rows(sample),
+                    stage(sample),
+                )
                 for sample, source in enumerate(sources)
             )
             return x_sums, y_sums
 
-        plan = self._test.plan()
-        self._sums, self._on_progress = sums(plan), stage(2)
+        self._sums, self._on_progress = sums(self._test), stage(2)
         self._share = max(self._test.captured_shares(self._sums))
-        *_, bandwidths, kept = plan
-        if len(kept) == 1 and settings.length is None and bandwidths == settings.factors:
-            # The sampled rows are identical, so their median of 1 is in no unit of the data. Only
-            # the smallest of bandwidths shows whether other rows differ from them.
+        *_, kept = self._test.plan()
+        if len(kept) == 1 and self._share == 1:
+            # All rows look alike at this bandwidth. Only the smallest shows whether they are.
             finest = settings._replace(length=sys.float_info.min, factors=[1.0])
-            probe = _core.LandmarkTest(sampled, (m, n), 1, finest)
-            self._share = min(self._share, *probe.captured_shares(sums(probe.plan())))
+            probe = _core.LandmarkTest(sampled, (m, n), None, 1, finest)
+            self._share = probe.captured_shares(sums(probe))[0]
 
     def single(self) -> _core._TestFields:
         self._warn_if_little_is_captured()
@@ -81,12 +92,11 @@ class LandmarkRun:
 
     def _warn_if_little_is_captured(self) -> None:
         if self._share < _LOW_SHARE:
-            warnings.warn(
+            cautions.warn(
                 f"n_landmarks={self._n_landmarks} captures only about {self._share:.0%} of the "
                 "kernel's variance. The p-value is valid, but the test may miss a difference and "
                 "understate MMD². Raise n_landmarks, give a bandwidth near the usual distance "
-                "between rows, or use method='binned'.",
-                stacklevel=4,
+                "between rows, or use method='binned'."
             )
 
 

@@ -3,15 +3,23 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field, fields
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from fast_mmd._options import check_positive
 from fast_mmd._style import BLUE, RED, styled_axes
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from numpy.typing import NDArray
+
+
+class ConfidenceInterval(NamedTuple):
+    """The two ends of an interval."""
+
+    low: float
+    high: float
 
 
 class _Result:
@@ -48,13 +56,17 @@ class MMDTestResult(_Result):
         The statistic of each random split or, if `exact`, of every split. Values that tie with
         `statistic` are exactly equal to it.
     bandwidth : float or None
-        The kernel's σ, with `bandwidth_factor` applied. None for a precomputed kernel.
+        The kernel's σ, with `bandwidth_factor` applied. None for the energy kernel and for a
+        precomputed one.
     n_permutations : int
         The length of `null_distribution`.
     exact : bool
-        Whether every possible split was evaluated: of the rows or, if `method` has them, the bins.
+        Whether every possible split was evaluated: of the rows, or else of the groups or bins.
     method : str
         "full", "binned" or "landmarks".
+    standard_error : float or None
+        That of the unbiased MMD² at this bandwidth, by the jackknife over the rows, groups or
+        bins. None if a sample has fewer than three of them.
 
     Examples
     --------
@@ -71,6 +83,59 @@ class MMDTestResult(_Result):
     n_permutations: int
     exact: bool
     method: str = "full"
+    standard_error: float | None = None
+    # The unbiased MMD², whatever the estimator. Results that an earlier release pickled lack it.
+    _estimate: float | None = field(default=None, repr=False)
+
+    def confidence_interval(self, confidence_level: float = 0.95) -> ConfidenceInterval:
+        """Return an interval for the MMD² between the populations, at this bandwidth.
+
+        Large samples reject at differences too small to matter, and this says how large the
+        difference is. It is the normal interval around the unbiased estimate, whatever the
+        `estimator`, so it may reach below 0. It is approximate, and too wide where the populations
+        are equal: for whether they differ, use `pvalue`. With `method="landmarks"` it is for the
+        projected MMD², which is at most the full one.
+
+        Parameters
+        ----------
+        confidence_level : float, default 0.95
+            Between 0 and 1.
+
+        Returns
+        -------
+        low, high : float
+            As a named tuple.
+
+        Raises
+        ------
+        ValueError
+            If the result has no `standard_error`. The message says why.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> from fast_mmd import mmd_test
+        >>> x, y = np.random.default_rng(0).normal([[0], [0.5]], size=(2, 2000))
+        >>> low, high = mmd_test(x, y, bandwidth=1.0).confidence_interval()
+        >>> low < 0.0471 < high  # The populations' MMD²
+        True
+        """
+        from statistics import NormalDist
+
+        level = check_positive("confidence_level", confidence_level)
+        if level >= 1:
+            raise ValueError(f"confidence_level must be below 1, such as 0.95, not {level!r}")
+        if self._estimate is None:
+            raise ValueError(
+                "this result was saved by a release that had no standard error; run the test again"
+            )
+        if self.standard_error is None:
+            raise ValueError(
+                "there is no interval, since a standard error needs at least three rows or groups "
+                "in each sample"
+            )
+        margin = -NormalDist().inv_cdf((1 - level) / 2) * self.standard_error
+        return ConfidenceInterval(self._estimate - margin, self._estimate + margin)
 
     def plot(self, ax: Axes | None = None) -> Axes:
         """Draw the null distribution and mark the observed statistic.

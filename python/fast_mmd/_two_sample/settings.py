@@ -13,6 +13,8 @@ if TYPE_CHECKING:
 
 Method: TypeAlias = Literal["full", "binned", "landmarks"]
 METHODS = ("full", "binned", "landmarks")
+Kernel: TypeAlias = Literal["gaussian", "laplace", "energy"]
+KERNELS = ("gaussian", "laplace", "energy")
 
 _DEFAULT_FACTORS = tuple(2.0**power for power in range(-6, 2))
 
@@ -22,6 +24,7 @@ class Settings(NamedTuple):
 
     length: float | None  # None stands for the median distance.
     factors: list[float]
+    kernel: str
     biased: bool
     method: str
     n_landmarks: int | None
@@ -34,6 +37,8 @@ def make_settings(
     length: float | None,
     factors: list[float],
     *,
+    kernel: str = "gaussian",
+    has_groups: bool = False,
     estimator: object = "unbiased",
     method: object = "full",
     n_landmarks: object = None,
@@ -50,9 +55,20 @@ def make_settings(
                 f"n_landmarks has no effect with method={method!r}; "
                 "pass method='landmarks' or leave it out"
             )
+    if kernel == "energy" and method == "landmarks":
+        raise ValueError(
+            "the energy kernel cannot be projected on landmarks; choose the method 'binned' or "
+            "the kernel 'laplace'"
+        )
+    if has_groups and is_biased(estimator):
+        raise ValueError(
+            "x_groups and y_groups leave out the pairs within a group, so they need "
+            "estimator='unbiased'"
+        )
     return Settings(
         length=length,
         factors=factors,
+        kernel=kernel,
         biased=is_biased(estimator),
         method=method,
         n_landmarks=n_landmarks,
@@ -62,14 +78,19 @@ def make_settings(
     )
 
 
-def bandwidth_rule(bandwidth: object, factor: object) -> tuple[float | None, float]:
-    """Return the length, or None for the median, and the factor that multiplies it."""
+def kernel_rule(
+    kernel: object, bandwidth: object, factor: object
+) -> tuple[str, float | None, float]:
+    """Return the kernel's name, its length or None for the median, and the length's factor."""
+    kernel = check_choice("kernel", kernel, KERNELS)
     factor = check_positive("bandwidth_factor", factor)
-    if not isinstance(bandwidth, str):
-        return check_positive("bandwidth", bandwidth), factor
-    if bandwidth != "median":
+    length = None if isinstance(bandwidth, str) else check_positive("bandwidth", bandwidth)
+    if length is None and bandwidth != "median":
         raise ValueError(f"bandwidth must be 'median' or a positive number, not {bandwidth!r}")
-    return None, factor
+    if kernel == "energy" and (length, factor) != (None, 1):
+        name = "bandwidth_factor" if length is None else "bandwidth"
+        raise ValueError(f"{name} has no effect with kernel='energy'; leave it out")
+    return kernel, length, factor
 
 
 def check_factors(factors: object) -> list[float]:
