@@ -1,108 +1,121 @@
-"""A surrogate that is a sum of one part for each column of a table."""
+"""A surrogate that is a sum of one part for each column of a table.
+
+A number's part is a broken line, since a straight one through the neighbors says little about the
+rest of the column's range, against which the instance's value is weighed.
+"""
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 from sklearn.linear_model import Ridge
-from sklearn.metrics import r2_score
 
 from fast_mmd._domains import Matrix, TabularDomain
 from fast_mmd._explainers.base import Explanation, Term
 from fast_mmd._explainers.surrogates import WeightedSamples
 
 _MAX_DATA_ROWS = 2_000
+_MIN_PIECES, _MAX_PIECES = 2, 8
+_SAMPLES_PER_PIECE = 10
+
+
+@dataclass(frozen=True, eq=False)
+class _Basis:
+    """The default embedding, and further features of each number.
+
+    A number gets a ramp from 0 to 1 between each two of its `knots`, which are standardized.
+    Those at the places `flagged` among the numbers also get a feature that says they are missing.
+    """
+
+    domain: TabularDomain
+    knots: tuple[np.ndarray, ...]
+    flagged: np.ndarray
+
+    @classmethod
+    def fit(cls, domain: TabularDomain, samples: np.ndarray, data: np.ndarray) -> _Basis:
+        """Choose the features for encoded `samples`, with knots that span the encoded `data`."""
+        numeric = domain.schema.numeric
+        affordable = len(samples) // (_SAMPLES_PER_PIECE * max(len(numeric), 1))
+        levels = np.linspace(0, 1, 1 + min(max(affordable, _MIN_PIECES), _MAX_PIECES))
+        # Quantiles of the distinct values, so that a column of mostly zeros gets its knots too.
+        knots = tuple(
+            np.unique(np.quantile(np.unique(values), levels, method="nearest"))
+            for values in domain.standardize(domain.filled(data)).T
+        )
+        return cls(domain, knots, np.flatnonzero(np.isnan(samples[:, numeric]).any(axis=0)))
+
+    @cached_property
+    def columns(self) -> np.ndarray:
+        """For each feature, the position of the table's column behind it."""
+        numeric = np.array(self.domain.schema.numeric, dtype=int)
+        ramps = [j for j, knots in zip(numeric, self.knots, strict=True) for _ in knots[1:]]
+        return np.array([*self.domain.embedded_columns, *ramps, *numeric[self.flagged]])
+
+    def features(self, codes: np.ndarray) -> Matrix:
+        """Return the features of encoded rows."""
+        filled = self.domain.filled(codes)
+        blocks = []
+        for values, knots in zip(self.domain.standardize(filled).T, self.knots, strict=True):
+            steps = np.arange(len(knots))
+            blocks.append((np.interp(values, knots, steps) - steps[:-1, None]).clip(0, 1))
+        blocks.append(np.isnan(codes[:, self.domain.schema.numeric][:, self.flagged]).T)
+        added = np.vstack(blocks, dtype=float).T
+        embedding: Any = self.domain.embed_codes(filled)
+        if isinstance(embedding, np.ndarray):
+            return np.hstack([embedding, added])
+        return sparse.hstack([embedding, sparse.csr_array(added)], format="csr")
+
+    def parts(self, features: Matrix, coefficients: np.ndarray) -> np.ndarray:
+        """Return what each of the table's columns adds to the prediction, for each row."""
+        places = np.arange(len(coefficients)), self.columns
+        parts: Any = features @ sparse.csr_array((coefficients, places))
+        return parts if isinstance(parts, np.ndarray) else parts.toarray()
 
 
 @dataclass(frozen=True, eq=False)
 class _Additive:
-    """A linear function of the default embedding, and of two more features of each number.
+    """The fitted surrogate, as a function of conformed rows."""
 
-    These say whether the number is missing, and whether it lies with the instance's: above `low`
-    and at most `high`. Both bounds are NaN where the instance's own number is missing.
-    """
-
-    domain: TabularDomain
-    low: np.ndarray
-    high: np.ndarray
-    intercept: float = 0.0
-    coefficients: np.ndarray | None = None
-
-    @property
-    def columns(self) -> np.ndarray:
-        """For each feature, the position of the table's column behind it."""
-        numeric = np.array(self.domain.schema.numeric, dtype=int)
-        return np.concatenate([self.domain.embedded_columns, numeric, numeric])
-
-    def features(self, rows: pd.DataFrame) -> Matrix:
-        codes = self.domain.schema.encode(rows)
-        numbers = codes[:, self.domain.schema.numeric]
-        missing = np.isnan(numbers)
-        codes[:, self.domain.schema.numeric] = np.where(missing, self.domain.median, numbers)
-        embedding: Any = self.domain.embed_codes(codes)
-        flags = np.hstack([(self.low < numbers) & (numbers <= self.high), missing]).astype(float)
-        if not isinstance(embedding, np.ndarray):
-            return sparse.hstack([embedding, sparse.csr_array(flags)], format="csr")
-        return np.hstack([embedding, flags])
-
-    def fitted(self, samples: WeightedSamples, features: Matrix, columns: np.ndarray) -> _Additive:
-        """Return this function, fitted on the features of `columns`."""
-        used = np.flatnonzero(np.isin(self.columns, columns))
-        offset, scale = samples.targets[0], np.ptp(samples.targets) or 1.0
-        ridge = Ridge(alpha=1, tol=1e-8)
-        ridge.fit(features[:, used], (samples.targets - offset) / scale, samples.weights)
-        coefficients = np.zeros(features.shape[1])
-        coefficients[used] = scale * ridge.coef_
-        return replace(self, intercept=offset + scale * ridge.intercept_, coefficients=coefficients)
-
-    def parts(self, features: Matrix) -> np.ndarray:
-        """Return what each of the table's columns adds to the prediction, for each row."""
-        places = np.arange(features.shape[1]), self.columns
-        parts: Any = features @ sparse.csr_array((np.asarray(self.coefficients), places))
-        return parts if isinstance(parts, np.ndarray) else parts.toarray()
+    basis: _Basis
+    intercept: float
+    coefficients: np.ndarray
 
     def __call__(self, rows: pd.DataFrame) -> np.ndarray:
-        return self.intercept + self.features(rows) @ self.coefficients
+        features = self.basis.features(self.basis.domain.schema.encode(rows))
+        return self.intercept + features @ self.coefficients
 
 
 def fit_additive(samples: WeightedSamples, num_features: int) -> Explanation:
-    """Fit all columns, and refit those whose part at the instance differs most from the data's."""
-    domain, data = samples.domain, samples.data
+    """Fit all columns, and keep those whose part at the instance differs most from the data's.
+
+    They are not fitted again, since they would take on the effects of correlated columns that
+    were dropped, and so change places.
+    """
+    schema, data = samples.domain.schema, samples.data
     if len(data) > _MAX_DATA_ROWS:
         data = data.take(np.random.default_rng(0).choice(len(data), _MAX_DATA_ROWS, replace=False))
-    (instance,) = domain.schema.encode(samples.rows.iloc[:1])
-    numeric = domain.schema.numeric
-    model = _Additive(domain, *_quartile(domain.filled_codes(data)[:, numeric], instance[numeric]))
-    features, data_features = model.features(samples.rows), model.features(data)
+    codes, data_codes = schema.encode(samples.rows), schema.encode(data)
+    basis = _Basis.fit(samples.domain, codes, data_codes)
+    features = basis.features(codes)
+    ridge = Ridge(alpha=1, tol=1e-8)
+    ridge.fit(features, samples.rescale(samples.targets), samples.weights)
 
-    def gaps(model: _Additive) -> np.ndarray:
-        return model.parts(features[:1]) - model.parts(data_features)
-
-    columns = np.arange(len(instance))
-    model = model.fitted(samples, features, columns)
-    scale = np.ptp(samples.targets) or 1.0
-    if len(columns) > num_features:
-        sizes = np.square(gaps(model) / scale).mean(axis=0)
-        columns = np.argsort(-sizes, kind="stable")[:num_features]
-        model = model.fitted(samples, features, columns)
-    weights = gaps(model).mean(axis=0)
-    terms = [
-        Term(domain.schema.cell_name(j, instance), float(weights[j]), j) for j in columns.tolist()
-    ]
+    at_instance = basis.parts(features[:1], ridge.coef_)
+    gaps = at_instance - basis.parts(basis.features(data_codes), ridge.coef_)
+    # A value in the middle of a slope matters, although its mean gap is 0.
+    kept = np.argsort(-np.square(gaps).mean(axis=0), kind="stable")[:num_features]
+    weights = samples.scale * gaps.mean(axis=0)
+    terms = [Term(schema.cell_name(j, codes[0]), float(weights[j]), j) for j in kept.tolist()]
     terms.sort(key=lambda term: -abs(term.weight))
-    fitted = model.intercept + features @ model.coefficients
-    rescaled = ((values - samples.targets[0]) / scale for values in (samples.targets, fitted))
-    score = float(r2_score(*rescaled, sample_weight=samples.weights))
-    return Explanation(samples.weights, fitted, score, tuple(terms), model)
 
-
-def _quartile(data: np.ndarray, instance: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Return the ends of the quartile of each column of `data` that holds the instance."""
-    edges = np.percentile(data, [25, 50, 75], axis=0).reshape(3, len(instance))
-    low = np.where(edges < instance, edges, -np.inf).max(axis=0)
-    high = np.where(edges >= instance, edges, np.inf).min(axis=0)
-    return np.where(np.isnan(instance), np.nan, low), np.where(np.isnan(instance), np.nan, high)
+    coefficients = np.where(np.isin(basis.columns, kept), samples.scale * ridge.coef_, 0)
+    sums = features @ coefficients
+    residuals = samples.targets - samples.targets[0] - sums
+    intercept = samples.targets[0] + np.average(residuals, weights=samples.weights)
+    fitted, surrogate = intercept + sums, _Additive(basis, float(intercept), coefficients)
+    return Explanation(samples.weights, fitted, samples.score(fitted), tuple(terms), surrogate)

@@ -41,8 +41,9 @@ class LocalExplainer:
         "lime" takes lime's own samples and weights.
     surrogate : {"ridge", "tree", "additive"}, default "ridge"
         A weighted ridge on standardized numbers and one-hot categories, or a regression tree of
-        depth 3. "additive" is a ridge that also knows whether a number is missing, and whether it
-        is in the instance's quartile. With "probe", it is the remedy to try first.
+        depth 3. "additive" is a sum of one part for each column: a broken line for numbers, and a
+        level for each category and for a missing number. It weighs the instance's value against
+        the column's values in `data`. With "probe", it is the remedy to try first.
     n_neighbors : int, optional
         How many neighbors "swap" and "probe" draw from.
         By default a quarter of `data`, at most 100.

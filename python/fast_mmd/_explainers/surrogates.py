@@ -42,6 +42,20 @@ class WeightedSamples:
     def embedding(self) -> Matrix:
         return self.domain.embed_codes(self.codes)
 
+    @cached_property
+    def scale(self) -> float:
+        """The range of the targets, or 1 if they are equal."""
+        return np.ptp(self.targets) or 1.0
+
+    def rescale(self, outputs: np.ndarray) -> np.ndarray:
+        """Return `outputs` in units of `scale` from the instance's."""
+        return (outputs - self.targets[0]) / self.scale
+
+    def score(self, fitted: np.ndarray) -> float:
+        """Return the weighted R² of a surrogate's `fitted` values."""
+        rescaled = self.rescale(self.targets), self.rescale(fitted)
+        return float(r2_score(*rescaled, sample_weight=self.weights))
+
     def spread(self, values: np.ndarray) -> float:
         """Return the weighted standard deviation of one value per sample."""
         values = values - values[0]  # Equal values then give exactly 0.
@@ -66,10 +80,9 @@ class _Fit:
     @classmethod
     def on(cls, columns: Any, regressor: Any, samples: WeightedSamples) -> _Fit:
         dimensions = np.flatnonzero(np.isin(samples.domain.embedded_columns, columns))
-        offset, scale = samples.targets[0], np.ptp(samples.targets) or 1.0
-        targets = (samples.targets - offset) / scale
+        targets = samples.rescale(samples.targets)
         regressor.fit(samples.embedding[:, dimensions], targets, samples.weights)
-        return cls(samples.domain, regressor, dimensions, offset, scale)
+        return cls(samples.domain, regressor, dimensions, samples.targets[0], samples.scale)
 
     @property
     def columns(self) -> np.ndarray:
@@ -85,8 +98,7 @@ class _Fit:
         self, samples: WeightedSamples, terms: list[Term], rule: str | None = None
     ) -> Explanation:
         fitted = self._predict(samples.embedding)
-        rescaled = ((values - self.offset) / self.scale for values in (samples.targets, fitted))
-        score = float(r2_score(*rescaled, sample_weight=samples.weights))
+        score = samples.score(fitted)
         terms = sorted(terms, key=lambda term: -abs(term.weight))
         return Explanation(samples.weights, fitted, score, tuple(terms), self, rule=rule)
 
