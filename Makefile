@@ -51,6 +51,7 @@ bench-peers: $(VENV)/.product
 
 calibration: $(VENV)/.product
 	$(BIN)/python benches/calibration.py docs/images/power.png
+	$(BIN)/python benches/group_calibration.py
 
 calibration-tables: $(VENV)/.product
 	$(BIN)/python benches/table_calibration.py $(ARGS)

@@ -105,3 +105,26 @@ def test_one_sparse_column_against_a_dense_one(compare):
 def test_one_column_under_a_tiny_bandwidth_against_the_median(compare, factor):
     column = np.random.default_rng(0).normal(size=20_000)
     compare(halves(column, bandwidth_factor=factor), halves(column), rounds=5, at_most=3)
+
+
+LABELS = {
+    "clusters": (np.arange(1000) // 5, 1000 + np.arange(1000) // 5),
+    "uneven": np.random.default_rng(0).integers([[0], [100]], [[200], [300]], (2, 1000)),
+    "pairs": (np.arange(1000), np.arange(1000)),
+}
+
+
+@pytest.mark.parametrize("kind", LABELS)
+def test_groups_against_the_plain_test(compare, kind):
+    x, y = normal(1000, 10)
+    grouped, plain = engine(x, y, x_groups=LABELS[kind][0], y_groups=LABELS[kind][1]), engine(x, y)
+    assert grouped().statistic == pytest.approx(plain().statistic, rel=0.01)
+    compare(grouped, plain, rounds=10, at_most=1.5)
+
+
+@pytest.mark.parametrize("n_columns", [1, 10, 256])
+@pytest.mark.parametrize("kernel", ["laplace", "energy"])
+def test_other_kernels_against_the_gaussian(compare, kernel, n_columns):
+    x, y = normal(1000, n_columns)
+    assert engine(x, y, kernel=kernel)().pvalue == 0.001
+    compare(engine(x, y, kernel=kernel), engine(x, y), rounds=10, at_most=1.5)

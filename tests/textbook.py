@@ -54,3 +54,46 @@ def projected_kernel(pooled, landmarks, bandwidth):
     """The kernel after its features are projected on those of the landmarks (Nyström)."""
     across = gaussian(pooled, landmarks, bandwidth)
     return across @ np.linalg.pinv(gaussian(landmarks, landmarks, bandwidth), 1e-12) @ across.T
+
+
+def named_kernel(name, a, b, bandwidth):
+    distances = cdist(rows(a), rows(b))
+    if name == "energy":
+        return -distances
+    return gaussian(a, b, bandwidth) if name == "gaussian" else np.exp(-distances / bandwidth)
+
+
+def mmd2_between_groups(kernel, in_x, labels):
+    """Pairs of rows with one label are left out, and each mean is over the pairs that it keeps."""
+    kept = labels[:, None] != labels
+
+    def mean(a, b):
+        return kernel[np.ix_(a, b)][kept[np.ix_(a, b)]].mean()
+
+    return mean(in_x, in_x) + mean(~in_x, ~in_x) - 2 * mean(in_x, ~in_x)
+
+
+def exact_null_of_groups(kernel, x_groups, y_groups):
+    """The statistic of every way to exchange the groups of one sample and swap those of both."""
+    labels = np.concatenate([x_groups, y_groups])
+    in_x = np.arange(len(labels)) < len(x_groups)
+    shared, own = np.intersect1d(x_groups, y_groups), np.setxor1d(x_groups, y_groups)
+    null = []
+    for chosen in itertools.combinations(own, len(np.setdiff1d(x_groups, y_groups))):
+        for swaps in itertools.product([False, True], repeat=len(shared)):
+            swapped = in_x ^ np.isin(labels, shared[np.array(swaps, bool)])
+            split = np.where(np.isin(labels, shared), swapped, np.isin(labels, chosen))
+            null.append(mmd2_between_groups(kernel, split, labels))
+    return np.array(null)
+
+
+def jackknife(kernel, n_x, labels):
+    """The standard error from leaving out each group: those of x, of y and of both in turn."""
+    in_x = np.arange(len(labels)) < n_x
+    x_groups, y_groups = set(labels[in_x]), set(labels[~in_x])
+    variance = 0
+    for groups in filter(None, (x_groups - y_groups, y_groups - x_groups, x_groups & y_groups)):
+        rests = [labels != group for group in groups]
+        values = [mmd2_between_groups(kernel[np.ix_(r, r)], in_x[r], labels[r]) for r in rests]
+        variance += (len(groups) - 1) * np.var(values)
+    return math.sqrt(variance)

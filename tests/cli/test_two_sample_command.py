@@ -8,6 +8,8 @@ import pandas as pd
 import pytest
 from scipy.spatial.distance import pdist, squareform
 
+from fast_mmd import mmd_test
+
 
 def table(seed, shift=0.0, rows=40):
     generator = np.random.default_rng(seed)
@@ -211,3 +213,41 @@ def test_only_one_file_can_be_the_standard_input(run):
     outcome = run("test", "-", "-")
     assert outcome.code == 2
     assert "standard input" in outcome.err
+
+
+@pytest.mark.parametrize("kernel", ["laplace", "energy"])
+def test_the_kernel_and_the_interval_are_those_of_the_function(compare, kernel):
+    result = mmd_test(A[NUMBERS], B[NUMBERS], kernel=kernel, random_state=0)
+    printed = compare(A[NUMBERS], B[NUMBERS], "--kernel", kernel).out
+    assert f"MMD² = {result.statistic:.4g}, p = {result.pvalue:.4g}" in printed
+    assert "{:.3g} to {:.3g}".format(*result.confidence_interval()) in printed
+
+
+def test_a_group_is_not_tested_and_its_codes_are_kept_as_written(compare):
+    codes = [f"{k // 4:03}" for k in range(40)], [str(k // 3) for k in range(30)]
+    a, b = A[NUMBERS].assign(who=codes[0]), B[NUMBERS].assign(who=codes[1])
+    expected = mmd_test(
+        A[NUMBERS], B[NUMBERS], x_groups=codes[0], y_groups=codes[1], random_state=0
+    )
+    found = json.loads(compare(a, b, "--group", "who", "--json").out)
+    assert (found["statistic"], found["pvalue"]) == pytest.approx(
+        (expected.statistic, expected.pvalue)
+    )
+    for frames, options, cause in [
+        ((a, b), ["--group", "whom"], "Did you mean 'who'"),
+        ((a, b), ["--group", "who", "--drop", "who"], "--drop names the --group"),
+        ((a, b.assign(who=b["who"].drop(1))), ["--group", "who"], "b.csv: row 3 has no 'who'"),
+        ((a[["who"]], b[["who"]]), ["--group", "who"], "nothing to test"),
+    ]:
+        refused = compare(*frames, *options)
+        assert refused.code == 2
+        assert cause in refused.err
+
+
+def test_a_cell_that_swamps_its_column_is_named(compare):
+    spoiled = B.assign(weight=B["weight"].mask(B.index == 6, 9999))
+    warning = compare(A, spoiled).err
+    assert "b.csv: row 8, column 'weight': 9999" in warning
+    assert "fast-mmd compare" in warning
+    # Without standardizing, the median bandwidth is not moved by it.
+    assert compare(A[NUMBERS], spoiled[NUMBERS]).err == ""

@@ -42,9 +42,7 @@ def add_parser(subparsers: options.Subparsers) -> None:
     )
     parser.add_argument("a", type=Path, metavar="A", help="the reference table")
     parser.add_argument("b", type=Path, metavar="B", help="the current table")
-    parser.add_argument(
-        "--group", metavar="COLUMN", help="a column that marks dependent rows, such as a customer's"
-    )
+    options.add_group(parser)
     parser.add_argument(
         "--alpha",
         type=_fraction(allow_zero=False),
@@ -120,9 +118,7 @@ def _compare(args: argparse.Namespace) -> ComparisonRecord:
     from fast_mmd._comparison.record import Settings
     from fast_mmd._files.pairs import read_frames
 
-    if args.group is not None and named_among([args.group], args.drop):
-        raise ValueError("--drop names the --group, which is not compared anyway")
-    frames = read_frames(args.a, args.b, options.table_options(args))
+    frames = read_frames(args.a, args.b, options.table_options(args), args.group)
     names = list(dict.fromkeys([*frames.first, *frames.second]))
     group = None if args.group is None else find_name(names, args.group, "--group")
     # Other text is not declared, so that identifiers among it are still left out.

@@ -59,6 +59,13 @@ def add_n(parser: argparse.ArgumentParser, default: str) -> None:
     )
 
 
+def add_group(parser: argparse.ArgumentParser) -> None:
+    """Add --group."""
+    parser.add_argument(
+        "--group", metavar="COLUMN", help="a column that marks dependent rows, such as a customer's"
+    )
+
+
 def add_seed(parser: argparse.ArgumentParser) -> None:
     """Add `--seed`."""
     parser.add_argument(

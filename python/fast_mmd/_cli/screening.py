@@ -5,19 +5,23 @@ from __future__ import annotations
 import logging
 import re
 from collections.abc import Collection, Hashable
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 from fast_mmd._files.dates import is_date
 from fast_mmd._files.names import folded
-from fast_mmd._wording import count, flag, percent, quoted
+from fast_mmd._files.pairs import Pair
+from fast_mmd._two_sample.cautions import swamping_column, usual_spreads
+from fast_mmd._wording import count, flag, listing, percent, quoted
 
 _log = logging.getLogger(__name__)
 
 _DATE_NAME = re.compile(r"(?i:(?:^|[\W_])(?:date|day|datum)(?:$|[\W_]))|[a-z]Date$")
 _SERIAL_DATES = 25_569, 54_789  # The days from 1970 to 2050, as spreadsheets count them.
-_SWAMPING_SPREAD = 10
+# Extremes swamp a column if they make its standard deviation this many times the usual one.
+_SWAMPING_INFLATION = 4
 
 
 def labeled_rows(table: pd.DataFrame, target: Hashable) -> pd.DataFrame:
@@ -101,19 +105,37 @@ def screen_categories(first: pd.DataFrame, second: pd.DataFrame) -> None:
 
 def screen_scales(names: list[Hashable], x: np.ndarray, y: np.ndarray) -> None:
     """Warn if one column's scale decides the distances between rows."""
-    # Within each sample, so that a real difference between them does not count as scale.
-    spreads = np.hypot(x.std(axis=0), y.std(axis=0))
-    top = int(spreads.argmax())
-    others = np.delete(spreads, top)
-    others = others[others > 0]
-    if not others.size:
-        return
-    share = 1 / (1 + ((others / spreads[top]) ** 2).sum())
-    if share > 0.5 and spreads[top] > _SWAMPING_SPREAD * np.median(others):
+    if swamping := swamping_column(x, y):
+        position, share = swamping
         _log.warning(
-            f"the scale of column {quoted(names[top])} swamps the rest: it holds {percent(share)} "
-            "of the variance. Pass --standardize to weigh all columns alike."
+            f"the scale of column {quoted(names[position])} swamps the rest: it holds "
+            f"{percent(share)} of the variance. Pass --standardize to weigh all columns alike."
         )
+
+
+def screen_cells(pair: Pair, paths: tuple[Path, Path]) -> None:
+    """Warn of the cell that most swamps its column, as a 9999 for an unknown age does."""
+    names = [name for name in pair.pooled if name not in pair.categorical]
+    if not names:
+        return
+    values = pair.pooled[names].to_numpy(float)
+    usual = usual_spreads(values)
+    with np.errstate(all="ignore"):
+        inflation = np.where(usual > 0, values.std(axis=0) / usual, 0)
+    swamped = np.flatnonzero(inflation > _SWAMPING_INFLATION)
+    if not swamped.size:
+        return
+    worst = int(inflation.argmax())
+    row = int(abs(values[:, worst] - np.median(values[:, worst])).argmax())
+    others = [names[position] for position in swamped if position != worst]
+    _log.warning(
+        f"{paths[row >= pair.n_first]}: row {pair.row_numbers[row]}, column {quoted(names[worst])}"
+        f": {values[row, worst]:g} is so far from the usual values that it swamps them, and a "
+        "change in them may be missed. "
+        + (f"Extremes swamp {listing(others)} too. " if others else "")
+        + "If it stands for a missing number, pass --missing; or use fast-mmd compare, which "
+        "extremes do not blind."
+    )
 
 
 def _warn_of_spellings(name: Hashable, first: object, second: object) -> None:

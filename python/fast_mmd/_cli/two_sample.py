@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Any
 
 from fast_mmd._cli import options
 from fast_mmd._options import MAX_PERMUTATIONS
-from fast_mmd._two_sample.settings import METHODS
-from fast_mmd._wording import printable, wrap
+from fast_mmd._two_sample.settings import KERNELS, METHODS
+from fast_mmd._wording import printable, quoted, wrap
 
 if TYPE_CHECKING:
     from fast_mmd._files.pairs import Pair
@@ -55,6 +55,13 @@ def add_parser(subparsers: options.Subparsers) -> None:
         "takes time linear in the rows (default: full)",
     )
     parser.add_argument(
+        "--kernel",
+        choices=KERNELS,
+        default="gaussian",
+        help="with energy, MMD² is the energy distance (default: gaussian)",
+    )
+    options.add_group(parser)
+    parser.add_argument(
         "--permutations",
         type=options.whole_number(1, MAX_PERMUTATIONS),
         default=999,
@@ -71,24 +78,40 @@ def _run(args: argparse.Namespace) -> None:
     from fast_mmd._files.pairs import read_pair
     from fast_mmd._two_sample import mmd_test
 
-    pair = read_pair(args.a, args.b, options.table_options(args), drop_missing=args.drop_missing)
-    x, y, treatment = _vectors(pair, args.standardize)
+    reading = options.table_options(args)
+    pair = read_pair(args.a, args.b, reading, drop_missing=args.drop_missing, group=args.group)
+    x, y, treatment = _vectors(pair, args)
+    groups = None if pair.groups is None else pair.groups.factorize()[0]
     result = mmd_test(
-        x, y, method=args.method, n_permutations=args.permutations, random_state=args.seed
+        x,
+        y,
+        kernel=args.kernel,
+        method=args.method,
+        x_groups=None if groups is None else groups[: pair.n_first],
+        y_groups=None if groups is None else groups[pair.n_first :],
+        n_permutations=args.permutations,
+        random_state=args.seed,
     )
+    if pair.groups is not None:
+        treatment += f" Rows with one {quoted(pair.groups.name)} change sides together."
     if args.json:
         _log.info("%s", treatment)
         print(json.dumps({field: getattr(result, field) for field in _JSON_FIELDS}))
         return
-    verdict = _verdict(result, equal_sizes=x.shape[0] == y.shape[0])
+    verdict = _verdict(result, "rows" if groups is None else "groups")
     print(f"A: {printable(args.a)} ({x.shape[0]:,} rows)")
     print(f"B: {printable(args.b)} ({y.shape[0]:,} rows)")
     print(wrap(treatment), _figures(result), wrap(verdict), sep="\n\n")
 
 
-def _vectors(pair: Pair, standardize: bool) -> tuple[Any, Any, str]:
+def _vectors(pair: Pair, args: argparse.Namespace) -> tuple[Any, Any, str]:
     """Return the two samples as they are tested, and a sentence that says how that is."""
-    from fast_mmd._cli.screening import screen_categories, screen_columns, screen_scales
+    from fast_mmd._cli.screening import (
+        screen_categories,
+        screen_cells,
+        screen_columns,
+        screen_scales,
+    )
     from fast_mmd._wording import count
 
     table, cut = pair.pooled, pair.n_first
@@ -97,7 +120,10 @@ def _vectors(pair: Pair, standardize: bool) -> tuple[Any, Any, str]:
     screen_columns(second, pair.categorical)
     screen_categories(first[pair.categorical], second[pair.categorical])
     numeric = count(table.shape[1] - len(pair.categorical), "numeric column")
-    if not (pair.categorical or standardize):
+    standardize = bool(pair.categorical or args.standardize)
+    if standardize or args.kernel == "energy":  # Otherwise the median bandwidth ignores extremes.
+        screen_cells(pair, (args.a, args.b))
+    if not standardize:
         vectors = table.to_numpy(float)
         screen_scales(list(table.columns), vectors[:cut], vectors[cut:])
         return vectors[:cut], vectors[cut:], f"Tested {numeric}, with the values as they are."
@@ -116,25 +142,30 @@ def _vectors(pair: Pair, standardize: bool) -> tuple[Any, Any, str]:
 
 def _figures(result: MMDTestResult) -> str:
     splits = "all {:,} splits" if result.exact else "{:,} permutations"
-    return (
+    kernel = "energy kernel" if result.bandwidth is None else f"bandwidth {result.bandwidth:.4g}"
+    figures = (
         f"MMD² = {result.statistic:.4g}, p = {result.pvalue:.4g} "
-        f"({splits.format(result.n_permutations)}, bandwidth {result.bandwidth:.4g})"
+        f"({splits.format(result.n_permutations)}, {kernel})"
+    )
+    if result.standard_error is None:
+        return figures
+    return "{}\n95% interval of MMD²: {:.3g} to {:.3g}".format(
+        figures, *result.confidence_interval()
     )
 
 
-def _verdict(result: MMDTestResult, *, equal_sizes: bool) -> str:
+def _verdict(result: MMDTestResult, units: str) -> str:
     null = result.null_distribution
     as_large = int((null >= result.statistic).sum())
-    evidence = f"{as_large:,} of {len(null):,} ways to split their rows gave an MMD² this large"
+    evidence = f"{as_large:,} of {len(null):,} ways to split their {units} gave an MMD² this large"
     if result.pvalue <= _ALPHA:
         only = "only " if as_large else ""
         verdict = f"The files differ, at the 5% level: {only}{evidence}."
     else:
         verdict = f"No difference was found at the 5% level: {evidence}."
-        # With equal sizes, every split ties with its mirror image.
-        smallest = (1 + equal_sizes) / len(null) if result.exact else 1 / (len(null) + 1)
+        smallest = (null == null.max()).mean() if result.exact else 1 / (len(null) + 1)
         if smallest > _ALPHA:
-            shortage = "rows" if result.exact else "permutations"
+            shortage = units if result.exact else "permutations"
             verdict += f" With so few {shortage}, none could have been found."
         else:
             verdict += " That does not prove the files alike."

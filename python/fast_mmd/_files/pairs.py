@@ -12,7 +12,7 @@ import pandas as pd
 
 from fast_mmd._files.formats import read_source
 from fast_mmd._files.formats.text import STANDARD_INPUT
-from fast_mmd._files.names import find_names, match_names
+from fast_mmd._files.names import find_name, find_names, match_names, named_among
 from fast_mmd._files.options import TableOptions
 from fast_mmd._files.sources import Source
 from fast_mmd._files.tables import typed_frames
@@ -40,22 +40,39 @@ class Pair:
     """The rows of two files in one table, the first file's `n_first` on top. No number is missing.
 
     `categorical` names the columns that hold text or dates, or were declared to be categories.
+    `row_numbers` are the rows' numbers in their files, and `groups` their labels, if any.
     """
 
     pooled: pd.DataFrame
     n_first: int
     categorical: list[Hashable]
+    row_numbers: pd.Index
+    groups: pd.Series | None
 
 
-def read_frames(first: Path, second: Path, options: TableOptions) -> Frames:
+def read_frames(
+    first: Path, second: Path, options: TableOptions, group: str | None = None
+) -> Frames:
     """Read two files, and match their columns by name, or by position if one has no header."""
+    options = _with_group(options, group)
     sources, names = _read_both(first, second, options)
+    if group is not None:
+        find_name(names, group, "--group")
     return _typed(sources, names, options, real_dates=True)
 
 
-def read_pair(first: Path, second: Path, options: TableOptions, *, drop_missing: bool) -> Pair:
+def read_pair(
+    first: Path,
+    second: Path,
+    options: TableOptions,
+    *,
+    drop_missing: bool,
+    group: str | None = None,
+) -> Pair:
     """Read two files for a joint test, which needs every column in both and every number."""
+    options = _with_group(options, group)
     sources, names = _read_both(first, second, options)
+    group_name = None if group is None else find_name(names, group, "--group")
     for source, other in (sources, sources[::-1]):
         if lacking := [name for name in names if name not in source.columns]:
             raise ValueError(
@@ -69,7 +86,30 @@ def read_pair(first: Path, second: Path, options: TableOptions, *, drop_missing:
         _uniform(_complete(table, categorical, path, drop_missing), categorical)
         for table, path in ((frames.first, first), (frames.second, second))
     ]
-    return Pair(pd.concat(tables, ignore_index=True)[names], len(tables[0]), categorical)
+    pooled = pd.concat(tables, ignore_index=True)[names]
+    row_numbers = tables[0].index.append(tables[1].index)
+    if group_name is None:
+        return Pair(pooled, len(tables[0]), categorical, row_numbers, None)
+    if names == [group_name]:
+        raise ValueError("--group names the only column, so there is nothing to test")
+    for table, path in zip(tables, (first, second), strict=True):
+        if (unlabeled := table[group_name].isna()).any():
+            raise ValueError(
+                f"{path}: row {unlabeled.idxmax()} has no {quoted(group_name)}. Give every row "
+                "a --group, and a new one to a row that stands alone."
+            )
+    categorical = [name for name in categorical if name != group_name]
+    groups = pooled.pop(group_name)
+    return Pair(pooled, len(tables[0]), categorical, row_numbers, groups)
+
+
+def _with_group(options: TableOptions, group: str | None) -> TableOptions:
+    """Declare the column of group labels to be categories, so that "007" and "7" stay apart."""
+    if group is None:
+        return options
+    if named_among([group], options.drop):
+        raise ValueError("--drop names the --group, which is not compared anyway")
+    return replace(options, categorical=(*options.categorical, group))
 
 
 def _read_both(

@@ -34,7 +34,7 @@ def _one_explainer(view: View) -> list[str]:
 def _comparison(view: View) -> list[str]:
     first = view.explainers[0]
     # The page has the evidence, and the other explainers' causes.
-    causes = _bullets([replace(cause, evidence="") for cause in findings.causes(view, first)])
+    causes = bullets([replace(cause, evidence="") for cause in findings.causes(view, first)])
     return [
         _verdict(view, findings.ranking(view)),
         f"{tables.comparison(view)}\n{wrap(findings.meaning(view))}".rstrip(),

@@ -120,7 +120,7 @@ def swamping_column(x: _Floats, y: _Floats) -> tuple[int, float] | None:
     if min(len(x), len(y), x.shape[1]) < 2:
         return None
     # Within each sample, so that a real difference between them does not count as scale.
-    spreads = np.hypot(_usual_spreads(x), _usual_spreads(y))
+    spreads = np.hypot(usual_spreads(x), usual_spreads(y))
     top = int(spreads.argmax())
     others = np.delete(spreads, top)
     others = others[others > 0]
@@ -130,7 +130,7 @@ def swamping_column(x: _Floats, y: _Floats) -> tuple[int, float] | None:
     return (top, float(share)) if share > 0.5 else None
 
 
-def _usual_spreads(rows: _Floats) -> _Floats:
+def usual_spreads(rows: _Floats) -> _Floats:
     """Each column's standard deviation without its extremes, which the median bandwidth ignores."""
     values = np.sort(rows[:: math.ceil(len(rows) / _SCREENED_ROWS)], axis=0)
     if len(values) >= 10:
