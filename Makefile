@@ -8,7 +8,7 @@ export VIRTUAL_ENV := $(abspath $(VENV))
 ENGINE := Cargo.toml Cargo.lock $(shell find src -name '*.rs')
 
 .PHONY: audit test lint format package bench bench-stages bench-scaling bench-peers calibration
-.PHONY: calibration-tables bench-evidently judge
+.PHONY: calibration-tables bench-evidently judge stability
 
 audit: $(VENV)/.product ## Audit LIME's explanations of a forest on real data
 	$(BIN)/fast-mmd audit
@@ -58,6 +58,9 @@ calibration-tables: $(VENV)/.product
 
 bench-evidently: $(VENV)/.product
 	PYTHONPATH=benches $(BIN)/python benches/peers/drift_report.py $(ARGS)
+
+stability: $(VENV)/.product ## Set the estimate of lime's stability beside real reruns
+	$(BIN)/python benches/stability.py $(ARGS)
 
 judge: $(VENV)/.product ## Run explanations of known quality past the verdict
 	$(BIN)/python benches/judge.py $(ARGS)

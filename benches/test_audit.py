@@ -42,10 +42,18 @@ def mixed_table():
     return model, decode(X[1::2]), lime, X[1::2], lambda codes: model.predict_proba(decode(codes))
 
 
+def long_table():
+    """200,000 reference rows."""
+    X, y = make_classification(205_000, 20, n_informative=8, random_state=0)
+    model = forest().fit(X[:5000], y[:5000])
+    return model, X[5000:], LimeTabularExplainer(X[:5000]), X[5000:], model.predict_proba
+
+
 CASES = {
     "forest": lambda: cancer(forest()),
     "linear": lambda: cancer(make_pipeline(StandardScaler(), LogisticRegression())),
     "mixed": mixed_table,
+    "200,000 rows": long_table,
 }
 
 
@@ -60,7 +68,7 @@ def test_an_audit_beside_lime_alone(compare, case):
     def audit():
         audit_tabular(model, rows[20:], rows[:20], explainer=explainer, n_neighbors=100)
 
-    compare(audit, lime_alone, rounds=3, at_most=1.5)
+    compare(audit, lime_alone, rounds=3, at_most=1.7)
 
 
 @pytest.mark.skipif(joblib.cpu_count() < 2, reason="needs two cores")

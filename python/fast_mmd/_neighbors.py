@@ -20,7 +20,8 @@ def default_n_neighbors(n_rows: int) -> int:
 
 def check_metric(metric: Any) -> None:
     """Refuse a metric that scikit-learn does not know."""
-    if not callable(metric) and (metric not in VALID_METRICS["brute"] or metric == "precomputed"):
+    known = [*VALID_METRICS["brute"], *VALID_METRICS["ball_tree"]]
+    if not callable(metric) and (metric not in known or metric == "precomputed"):
         raise ValueError(
             "metric must be a function or a name that scikit-learn's NearestNeighbors accepts, "
             f"such as 'euclidean', 'cosine' or 'manhattan', not {metric!r}"
@@ -40,8 +41,10 @@ class NeighborSearch:
         else:
             try:
                 parameters = _fitted_parameters(points, metric) if self._dense else None
+                is_brute = callable(metric) or metric in VALID_METRICS["brute"]
+                algorithm = "brute" if is_brute else "ball_tree"
                 index = NearestNeighbors(
-                    algorithm="brute", metric=metric, metric_params=parameters, n_jobs=1
+                    algorithm=algorithm, metric=metric, metric_params=parameters, n_jobs=1
                 )
                 self._query = index.fit(points).kneighbors
                 self._query(points[:1], 1)

@@ -269,27 +269,38 @@ impl LandmarkTest {
         let split = |total: &u64| (total / n_rows, (total % n_rows) as f64 / n_rows as f64);
         let means = Vec::from_iter(totals.iter().map(split));
         let centered = |cell: usize, values: &mut Vec<f64>| {
-            let size = cells[cell].size as i64;
             values.clear();
+            let Some(size) = cells.get(cell).map(|cell| cell.size as i64) else {
+                let mean = |&(whole, fraction)| (whole as f64 + fraction) * f64::from(1.0 / ONE);
+                return values.extend(means.iter().map(mean));
+            };
             values.extend(sums[cell].iter().zip(&means).map(|(&sum, &(whole, fraction))| {
                 let excess = sum as i64 - size * whole as i64;
                 (excess as f64 - size as f64 * fraction) * f64::from(1.0 / ONE)
             }));
         };
-        let workers = evaluator.workers;
+        // Groups of unequal sizes weigh their rows unequally, so there the mean does count. It
+        // comes as one more cell, whose products with the others are then added back.
+        let has_groups = matches!(self.scheme, Scheme::GroupBins(_));
+        let (n_vectors, workers) = (cells.len() + usize::from(has_groups), evaluator.workers);
         let mut sums =
-            self.whitenings[bandwidth].inner_products(cells.len(), kept, centered, workers)?;
+            self.whitenings[bandwidth].inner_products(n_vectors, kept, centered, workers)?;
+        let with_mean = has_groups.then(|| sums.remove(cells.len()));
 
         let spread = (0..cells.len()).map(|cell| sums[cell][cell]).sum::<f64>() / n_rows as f64;
         let tolerance = ROUNDING * spread * (1.0 / m as f64 + 1.0 / n as f64);
         // A cell's sum with itself includes each row with itself, so all of it is left out.
         let n_left_out = cells.iter().map(|cell| (cell.size as f64).powi(2)).collect();
         let left_out = (0..cells.len()).map(|cell| std::mem::take(&mut sums[cell][cell])).collect();
-        if let Scheme::GroupBins(bins) = &self.scheme {
+        if let (Scheme::GroupBins(bins), Some(with_mean)) = (&self.scheme, with_mean) {
             let bin_of_cell = &bins.bins.of_member;
-            for (sums, bin) in sums.iter_mut().zip(bin_of_cell) {
-                let own = sums.iter_mut().zip(bin_of_cell).filter(|(_, other)| *other == bin);
-                own.for_each(|(sum, _)| *sum = 0.0);
+            let size = |cell: usize| cells[cell].size as f64;
+            for (a, sums) in sums.iter_mut().enumerate() {
+                sums.truncate(cells.len());
+                for (b, sum) in sums.iter_mut().enumerate() {
+                    let whole = *sum + (size(a) * with_mean[b] + size(b) * with_mean[a]);
+                    *sum = if bin_of_cell[a] == bin_of_cell[b] { 0.0 } else { whole };
+                }
             }
         }
         evaluator.over_cells(

@@ -32,7 +32,7 @@ def pay(rows):
 def test_samples_that_break_a_one_hot_group_are_impossible(quick, spy, dtype, drop_first):
     table, model = encoded(dtype, drop_first=drop_first), spy(pay)
     report = audit_tabular(model, table, table[:1], **quick)
-    samples = next(batch for batch in model.batches if len(batch) == 300)[1:101].astype(float)
+    samples = [batch for batch in model.batches if len(batch) == 300][-1][1:101].astype(float)
     expected = {}
     for prefix in "size_", "town_":
         cells = samples.filter(like=prefix)
@@ -84,7 +84,9 @@ def test_no_column_of_many_independent_ones_is_blamed(quick):
 
 
 def test_a_comparison_does_not_call_a_category_unreal_that_its_split_lost(quick):
-    table = pd.DataFrame({"pay": np.arange(60.0), "town": [f"t{i // 2}" for i in range(60)]})
+    table = pd.DataFrame(
+        {"pay": np.random.default_rng(0).normal(size=60), "town": [f"t{i // 2}" for i in range(60)]}
+    )
     report = compare_explainers(pay, table, table[:2], **quick)
     named = {str(v.column) for totals in report._record.impossible for v in totals.values}
     assert "town" not in named

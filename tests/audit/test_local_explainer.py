@@ -232,3 +232,37 @@ def test_a_model_that_behaves_off_the_data_shows_a_gap_in_fidelity(capsys):
     assert fooled["rmse_real"] > 2 * fooled["rmse_samples"]
     assert honest["blames_group"] == found.loc["two-faced", "swap+ridge"]["blames_group"] == 1
     assert "rmse_real" in capsys.readouterr().out
+
+
+def test_probe_names_a_value_that_all_neighbors_share():
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame(rng.normal(size=(2000, 4)), columns=list("abcd"))
+    table["gain"] = np.where(np.arange(2000) < 150, rng.uniform(50, 60, 2000), 0)
+
+    def model(rows):
+        return 0.8 * (rows["gain"] > 20) + 0.05 * rows["a"]
+
+    def weights(**options):
+        explanation = LocalExplainer(table, random_state=0, **options).explain(model, table.iloc[0])
+        return {name.split()[0]: weight for name, weight in explanation.as_list()}
+
+    assert weights().get("gain", 0) == pytest.approx(0, abs=0.02)
+    expected = 0.8 * (1 - 150 / 2000)
+    assert weights(sampler="probe", surrogate="additive")["gain"] == pytest.approx(expected, 0.1)
+
+
+def test_additive_weights_are_each_part_less_its_mean_also_for_a_missing_number(loans):
+    table = loans[["job", "income", "age"]].assign(
+        income=loans["income"].mask(loans["age"] % 5 == 0)
+    )
+    parts = {
+        "job": lambda rows: 1.0 * (rows["job"] == "student"),
+        "income": lambda rows: 2.0 * rows["income"].isna(),
+        "age": lambda rows: rows["age"] / 30,
+    }
+    instance = table[table["income"].isna()][:1]
+    explainer = LocalExplainer(table, sampler="probe", surrogate="additive", random_state=0)
+    explanation = explainer.explain(lambda rows: sum(f(rows) for f in parts.values()), instance)
+    expected = {name: f(instance).item() - f(table).mean() for name, f in parts.items()}
+    found = {name.split()[0]: weight for name, weight in explanation.as_list()}
+    assert found == pytest.approx(expected, abs=0.03)

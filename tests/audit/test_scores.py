@@ -8,6 +8,7 @@ import pytest
 from lime.lime_tabular import LimeTabularExplainer
 
 import judge
+import stability
 from fast_mmd import audit_images, audit_tabular, audit_text, sample_lime
 from fast_mmd._tasks.runner import task_seed
 
@@ -161,3 +162,10 @@ def test_only_sound_explanations_pass_the_judge(table, seed):
 def test_real_rows_see_through_a_model_that_was_built_to_fool_lime():
     outcomes = judge.two_faced(0, top_k=1).verdict().set_index("check")["outcome"]
     assert outcomes["sufficiency_real"] == outcomes["fit_real"] == "fail"
+
+
+@pytest.mark.parametrize("name", ["Wine, 300 samples", "Digits, 16 superpixels"])
+def test_limes_estimated_stability_is_that_of_real_reruns(name):
+    case = stability.CASES[name]()
+    estimate = np.mean([stability.estimates(case, seed)[0] for seed in range(3)])
+    assert estimate == pytest.approx(stability.real_stability(case, n_reruns=8), abs=0.05)

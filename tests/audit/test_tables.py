@@ -144,7 +144,7 @@ def test_missing_cells_and_new_categories_reach_the_model_as_they_are(
     assert samples["income"][1:].isna().any() == (sampler in ("swap", "gower"))
     (missing,) = report._record.missing
     assert (missing.column.value, missing.in_reference, missing.in_instances) == ("income", 19, 1)
-    assert figures(report).drop(columns="skipped").notna().all(axis=None)
+    assert figures(report).drop(columns=["skipped", "deletion"]).notna().all(axis=None)
 
 
 def test_a_linear_regressor_is_explained_faithfully_without_discretizing(quick):

@@ -64,7 +64,7 @@ def test_with_no_arguments_it_audits_a_forest_on_the_breast_cancer_data(run):
     assert outcome.code == 0
     assert "random forest" in outcome.words
     assert "20 rows, each against its 71 nearest of 284 real rows" in outcome.words
-    assert len(outcome.out.splitlines()) <= 30
+    assert len(outcome.out.splitlines()) <= 40
     assert outcome.err.strip().startswith(f"Wrote {folder / 'report.html'}")
     assert str(AuditReport.load(folder / "report.json")) in outcome.out
     assert "a stand-in" in (folder / "report.html").read_text("utf-8")
@@ -173,8 +173,92 @@ def test_a_quantity_gets_a_regressor_and_gaps_are_reported(audit):
 
 def test_compare_sets_the_remedies_beside_lime(audit):
     outcome = audit(LOANS, "--target", "risk", "--compare", "--out", "out")
-    assert "predicts the model best" in outcome.words
-    assert {"lime", "lime-continuous", "swap+ridge"} <= set(results()["explainer"])
+    assert "No explainer is clearly better than lime" in outcome.words
+    expected = {"lime", "lime-continuous", "swap+ridge", "probe+additive", "KernelSHAP", "TreeSHAP"}
+    assert expected <= set(results()["explainer"])
+
+
+def test_shap_is_tree_shap_for_trees_and_else_kernel_shap(audit):
+    Path("users_module.py").write_text(FLAKY_MODEL)
+    for name, options in ("TreeSHAP", []), ("KernelSHAP", ["--model", "users_module:score"]):
+        assert (
+            audit(LOANS, "--target", "risk", "--explainer", "shap", "--out", name, *options).code
+            == 0
+        )
+        assert set(results(name)["explainer"]) == {name}
+
+
+TRUE_WEIGHTS = pd.DataFrame(
+    {"home": 0.0, "Debt": 1.0, "children": 0.0, "income": -1.0}, LOANS.index
+)
+
+
+@pytest.fixture
+def audit_weights(audit):
+    def audit_weights(weights, *options):
+        Path("users_module.py").write_text(FLAKY_MODEL)
+        weights.to_csv("weights.csv", index=False)
+        given = "--model", "users_module:score", "--attributions", "weights.csv"
+        return audit(LOANS, "--target", "risk", "--instances", 20, *given, *options)
+
+    return audit_weights
+
+
+def test_attributions_are_matched_to_the_data_by_row_and_name(audit_weights):
+    audit_weights(TRUE_WEIGHTS.assign(income=LOANS.index + 2.0), "--out", "out", "--top-k", 1)
+    for instance in AuditReport.load("out/report.json")._record.instances:
+        (name, weight), *_ = instance.terms
+        assert (name.split()[0], weight, instance.top_k) == ("income", instance.key.value + 2, 1)
+
+
+@pytest.mark.parametrize(
+    ("weights", "message"),
+    [
+        (TRUE_WEIGHTS[:20], "one row for each of the data's 120"),
+        (TRUE_WEIGHTS.assign(base=0.5), "weights for 'base', which the model does not read"),
+        (TRUE_WEIGHTS.drop(columns="home"), "'home'"),
+        (TRUE_WEIGHTS.assign(home=TRUE_WEIGHTS["home"].drop(3)), "row 5, column 'home'"),
+    ],
+)
+def test_bad_attributions_are_refused(audit_weights, weights, message):
+    outcome = audit_weights(weights)
+    assert outcome.code == 2
+    assert message in outcome.err
+
+
+@pytest.mark.parametrize(
+    ("weights", "options", "code"),
+    [
+        (TRUE_WEIGHTS, ["--require"], 0),
+        (TRUE_WEIGHTS, ["--require", "sufficiency_real=0.999"], 1),
+        (TRUE_WEIGHTS, ["--require", "--instances", 9], 1),
+        (TRUE_WEIGHTS, ["--require", "sufficiency_model=none,sufficiency_real=none"], 1),
+        (1 - abs(TRUE_WEIGHTS), ["--require"], 1),
+        (1 - abs(TRUE_WEIGHTS), [], 0),
+        (TRUE_WEIGHTS, ["--require", "stabilty=0.9"], 2),
+        (TRUE_WEIGHTS, ["--require", "stability=90"], 2),
+    ],
+)
+def test_require_turns_the_verdict_into_the_exit_code(audit_weights, weights, options, code):
+    outcome = audit_weights(weights, "--out", "out", *options)
+    assert outcome.code == code
+    assert Path("out/report.json").exists() == (code != 2)
+    assert ("--require: not passed" in outcome.out) == (code == 1)
+
+
+def test_an_ignored_column_reaches_the_model_but_is_not_explained(audit):
+    Path("users_module.py").write_text("def score(rows): return rows['debt'] + rows['id'] % 2")
+    options = "--model", "users_module:score", "--ignore", "id", "--out", "out"
+    outcome = audit(INPUTS.assign(id=LOANS.index + 1000), *options)
+    assert "identifier" not in outcome.err + outcome.out
+    assert set(AuditReport.load("out/report.json").features()["column"]) == set(INPUTS)
+
+
+def test_a_models_own_error_keeps_its_words(audit):
+    Path("users_module.py").write_text("def score(rows): raise ValueError('n_neighbors is 0')")
+    outcome = audit(INPUTS, "--model", "users_module:score")
+    assert outcome.code == 2
+    assert "n_neighbors is 0" in outcome.err
 
 
 def test_a_text_column_is_audited_and_an_empty_document_skipped(audit):
@@ -257,4 +341,4 @@ def test_on_german_credit_it_finds_the_columns_that_lime_samples_wrongly(run, re
 def test_on_adult_it_finds_impossible_pairs_beside_the_real_rate(audit, real_data):
     words = audit((real_data / "adult.csv").read_text(), "--target", "income").words
     assert "impossible pairs of categories" in words
-    assert "of real rows (leave-one-out)" in words
+    assert "Of real rows, 2% have one that no other has" in words

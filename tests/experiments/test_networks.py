@@ -1,6 +1,7 @@
 import pickle
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import huggingface_hub
 import numpy as np
@@ -160,3 +161,18 @@ def test_the_weights_of_a_deeper_resnet_are_not_cut_short(tmp_path):
     save_file(weights, tmp_path / "resnet34.safetensors")
     with pytest.raises(ValueError, match="deeper ResNet"):
         load_network(str(tmp_path / "resnet34.safetensors"))
+
+
+@pytest.mark.parametrize("status", [403, 404])
+def test_a_hubs_refusal_is_not_called_a_bad_connection(monkeypatch, status):
+    huggingface_hub = pytest.importorskip("huggingface_hub")
+
+    def download(*key):
+        refusal = RuntimeError()
+        refusal.response = SimpleNamespace(status_code=status)
+        raise huggingface_hub.errors.LocalEntryNotFoundError("Check your connection") from refusal
+
+    monkeypatch.setattr(huggingface_hub, "hf_hub_download", download)
+    with pytest.raises(OSError, match=f"the hub answered {status}") as caught:
+        load_network("resnet18")
+    assert "connection" not in str(caught.value)

@@ -16,6 +16,7 @@ EXPLAINERS = [
     "probe+additive",
     "lime-local",
 ]
+SHAP = ["KernelSHAP", "TreeSHAP"]
 
 
 @pytest.fixture(scope="module")
@@ -54,7 +55,7 @@ def finished(study, flats, tmp_path_factory):
 def test_every_explainer_is_compared_on_the_built_in_tables(study, tmp_path):
     study(tmp_path, "--n", 40, built_in=True)
     summary = pd.read_csv(tmp_path / "summary.csv")
-    assert list(summary["explainer"]) == 3 * EXPLAINERS
+    assert list(summary["explainer"]) == 3 * [*EXPLAINERS, *SHAP]
     # Iris has too few rows for that n, and takes a quarter of the 37 that judge.
     sizes = summary.groupby("data")["n_neighbors"].first().to_dict()
     assert sizes == {"iris": 9, "wine": 40, "breast cancer": 40}
@@ -67,7 +68,7 @@ def test_a_users_table_is_studied_with_each_seed(finished):
     assert "left out 1 row with no 'rent'" in words
     assert "flats.csv, n = 7" in words
     results = pd.read_csv(out / "results.csv")
-    assert list(results["explainer"]) == 2 * EXPLAINERS
+    assert list(results["explainer"]) == 2 * [*EXPLAINERS, *SHAP]
     assert results.query("explainer == 'lime'")["rmse_real"].nunique() == 2
 
 
@@ -120,7 +121,7 @@ def made_up_results(errors, constant):
         for repeat, instances in enumerate(repeats)
         for error in instances
     ]
-    return pd.DataFrame(rows)
+    return remedy_results.by_seed(pd.DataFrame(rows), [])
 
 
 ERRORS = {
@@ -148,7 +149,7 @@ def test_the_summary_is_the_median_over_seeds_of_the_median_over_instances():
 def test_the_text_says_where_the_constant_wins_and_what_does_not_help(constant, verdict):
     summary = remedy_results.summarize(made_up_results(ERRORS, constant))
     words = " ".join(remedy_results.describe(summary, pd.DataFrame(), 3).split())
-    assert f"error is {constant}{verdict} No better than lime: gower+tree." in words
+    assert f"error is {constant}{verdict} No lower than lime's: gower+tree." in words
 
 
 def test_on_german_credit_the_default_remedy_beats_lime(study, real_data, tmp_path):
@@ -158,4 +159,6 @@ def test_on_german_credit_the_default_remedy_beats_lime(study, real_data, tmp_pa
         study(tmp_path, *data, "--limit", 4)
     summary = pd.read_csv(tmp_path / "summary.csv", index_col="explainer")
     assert summary.loc["swap+ridge", "shift_ratio"] < 0.25
+    assert summary.loc["TreeSHAP", "sufficiency_model"] > 0
+    assert summary.loc["TreeSHAP", ["shift_ratio", "fit_real", "beats_lime"]].isna().all()
     assert summary.loc["swap+ridge", "rmse_real"] < summary.loc["lime", "rmse_real"]

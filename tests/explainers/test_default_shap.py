@@ -1,5 +1,7 @@
 """The KernelSHAP and TreeSHAP that the command builds."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -13,7 +15,7 @@ from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from xgboost import XGBRegressor
 
 from fast_mmd._audit.comparison import read_comparison
-from fast_mmd._audit.inputs import Request, read_table
+from fast_mmd._audit.inputs import Request, default_shap, read_table
 from fast_mmd._audit.pipeline import run_audit
 
 shap = pytest.importorskip("shap")
@@ -36,6 +38,12 @@ def request(model, rows=TABLE, **options):
     return Request(model, rows, rows[:2], default_shap=("KernelSHAP", "TreeSHAP"), **options)
 
 
+def audit_both(request):
+    inputs = read_table(request, 0)
+    both = default_shap(request, inputs.domain, inputs.rows)
+    return run_audit(request, lambda *_: replace(inputs, explainers=both)), both
+
+
 def weights(report, name):
     own = [it for it in report._record.instances if it.explainer == name]
     return pd.DataFrame([{n.split(" = ")[0]: w for n, w in it.terms} for it in own])
@@ -52,8 +60,7 @@ def pipeline():
 
 
 def test_each_recipe_gives_the_values_that_were_audited(pipeline):
-    defaults = read_table(request(pipeline), 0).explainers
-    report = run_audit(request(pipeline), read_table)
+    report, defaults = audit_both(request(pipeline))
     names = {"shap": shap, "pandas": pd, "model": pipeline, "data": TABLE}
 
     kernel = eval(defaults["KernelSHAP"].recipe, names)
@@ -76,7 +83,7 @@ def test_each_recipe_gives_the_values_that_were_audited(pipeline):
     ids=["xgboost", "lightgbm"],
 )
 def test_boosters_that_split_on_categories_get_both_kinds(model):
-    report = run_audit(request(model.fit(TABLE, TARGET)), read_table)
+    report, _ = audit_both(request(model.fit(TABLE, TARGET)))
     expected = shap.TreeExplainer(model)(TABLE[:2]).values
     np.testing.assert_allclose(weights(report, "TreeSHAP")[TABLE.columns], expected)
     assert set(weights(report, "KernelSHAP").abs().idxmax(axis=1)) == {"plan"}
@@ -98,7 +105,7 @@ def test_tree_shap_is_left_out_where_it_would_be_wrong(model, rows):
 
 
 def test_an_ignored_column_stays_the_instances(pipeline):
-    report = run_audit(request(pipeline, ignore=["plan"]), read_table)
+    report, _ = audit_both(request(pipeline, ignore=["plan"]))
     for name, size in ("KernelSHAP", 20), ("TreeSHAP", 100):
         found = weights(report, name)
         assert set(found) == set(NUMBERS)
@@ -111,5 +118,5 @@ def test_an_ignored_column_stays_the_instances(pipeline):
 def test_a_comparison_builds_both_on_its_building_half(pipeline):
     inputs = read_comparison(request(pipeline), 0)
     for name in "KernelSHAP", "TreeSHAP":
-        assert inputs.recipes[name].startswith("shap.")
+        assert inputs.recipes("regression")[name].startswith("shap.")
         assert inputs.explainers[name].background["noise"].isin(inputs.building["noise"]).all()

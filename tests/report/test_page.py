@@ -101,7 +101,13 @@ def test_markup_in_a_users_text_stays_text_in_the_figures(page):
 
 def test_the_page_has_what_a_reviewer_needs_and_stays_small(page):
     text = BeautifulSoup(page.read_text("utf-8"), "html.parser").main.get_text()
-    for expected in ("beat a constant", "Method", "8675309", "lime 0.2.0.1", "999 permutations"):
+    for expected in (
+        "Are the named columns right?",
+        "Method",
+        "8675309",
+        "lime 0.2.0.1",
+        "999 permutations",
+    ):
         assert expected in text
     assert page.stat().st_size < 300 * N_INSTANCES
 

@@ -148,3 +148,16 @@ def test_equally_good_explainers_are_rarely_told_apart():
 def test_a_bad_threshold_is_refused(thresholds, error, message):
     with pytest.raises(error, match=message):
         report(alike()).passed(**thresholds)
+
+
+@pytest.mark.parametrize(
+    ("share", "limit", "advice"),
+    [
+        (0.9, 1.0, "num_samples=5000 is enough"),
+        (0.7, 1.0, "draw more samples. With num_samples=20000, stability would be about 0.85"),
+        (0.6, 0.6, "Report fewer columns"),
+    ],
+)
+def test_the_number_of_samples_to_draw_follows_from_the_forecast(share, limit, advice):
+    scores = GOOD | {"stability": share, "stability_limit": limit}
+    assert advice in words(report([instance(key, scores=scores) for key in range(12)]))

@@ -11,6 +11,7 @@ import numpy as np
 
 from fast_mmd._audit.inputs import Inputs, Request, default_shap, fit_table, neighborhood_sizes
 from fast_mmd._domains import TableSchema
+from fast_mmd._domains.model import Task
 from fast_mmd._explainers.adapt import name_explainers
 from fast_mmd._explainers.lime.tabular import DefaultLime
 from fast_mmd._explainers.local import Remedy
@@ -57,18 +58,20 @@ def read_comparison(request: Request, seed: int) -> Inputs:
         unused,
         positions=halves[0],
         building=building[1],
-        recipes={name: _recipe(it, whole.schema) for name, it in candidates.items()},
+        recipes=lambda task: {n: _recipe(it, whole.schema, task) for n, it in candidates.items()},
         extras=(*_EXTRAS, *request.default_shap),
     )
 
 
-def _recipe(candidate: DefaultLime | Remedy | DefaultShap, schema: TableSchema) -> str:
+def _recipe(candidate: DefaultLime | Remedy | DefaultShap, schema: TableSchema, task: Task) -> str:
     """Return the code that builds a candidate on the user's training rows, `data`."""
     if isinstance(candidate, DefaultShap):
         return candidate.recipe
     if isinstance(candidate, DefaultLime):
         function, data = "lime.lime_tabular.LimeTabularExplainer", "encoded_data"
         settings = {**candidate.settings, "categorical_features": list(schema.categories)}
+        if task == "regression":
+            settings["mode"] = task
     else:
         function, data = "fast_mmd.LocalExplainer", "data"
         categorical: list[Hashable] = [schema.names[j] for j in schema.categories]

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterable, Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass, field
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -12,6 +12,7 @@ from fast_mmd._atomic import PathLike
 from fast_mmd._domains import Batch, Domain, Embed, ImageDomain, TabularDomain, TextDomain
 from fast_mmd._domains.estimators import own_columns
 from fast_mmd._domains.forms import Form, as_frame
+from fast_mmd._domains.model import Task
 from fast_mmd._domains.schema import Categorical, find_columns
 from fast_mmd._domains.text import has_words
 from fast_mmd._explainers.adapt import declared_by, name_explainers, width_of
@@ -30,7 +31,7 @@ class Request:
 
     Only the command line gives a `model_description`, which replaces the model's own, and
     `default_shap`, the kinds of SHAP that the audit is to build on the reference. TreeSHAP is left
-    out if it cannot explain the model.
+    out if it cannot explain the model, and only a comparison takes both.
     """
 
     model: Any
@@ -78,8 +79,8 @@ class Inputs:
     model was not fitted on them.
 
     A comparison keeps only the reference's rows at `positions`, and sets the `building` rows aside
-    for its explainers. `recipes` has the code that builds each, and `extras` names those that a
-    checkpoint need not have.
+    for its explainers. `recipes` gives the code that builds each for a model's task, and `extras`
+    names those that a checkpoint need not have.
     """
 
     domain: Domain
@@ -89,7 +90,7 @@ class Inputs:
     unused: Sequence[Hashable] = ()
     positions: np.ndarray | None = None
     building: Batch = None
-    recipes: dict[str, str] = field(default_factory=dict)
+    recipes: Callable[[Task], dict[str, str]] | None = None
     extras: Sequence[str] = ()
 
 
@@ -101,7 +102,8 @@ def read_table(request: Request, _seed: int) -> Inputs:
         raise ValueError("reference is a single row: if it is a column, give it the shape (n, 1)")
     sizes = neighborhood_sizes(request.n_neighbors, len(rows))
     if request.default_shap:
-        explainers = default_shap(request, domain, rows)
+        # The last kind that suits the model is the one that shap itself would choose.
+        explainers = dict([default_shap(request, domain, rows).popitem()])
     return Inputs(domain, rows, explainers, sizes, unused)
 
 

@@ -117,7 +117,7 @@ def _settings(request: Request, inputs: Inputs, plan: Plan, seed: int) -> Settin
         top_k=plan.top_k,
         ignore=() if plan.table is None else tuple(map(Key.of, plan.table.domain.schema.ignored)),
         families={name: explainer.family for name, explainer in plan.explainers.items()},
-        recipes=inputs.recipes,
+        recipes=inputs.recipes(model.task(n_outputs)) if inputs.recipes else {},
     )
 
 

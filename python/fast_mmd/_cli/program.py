@@ -8,7 +8,8 @@ import sys
 from collections.abc import Sequence
 from importlib.metadata import version
 
-from fast_mmd._cli import audit, compare, reproduce, two_sample
+from fast_mmd._cli import compare, reproduce, two_sample
+from fast_mmd._cli.audit import command as audit
 from fast_mmd._cli.console import console, tell, with_notes
 
 _BAD_INPUT = 2
@@ -52,7 +53,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="fast-mmd",
-        description="A fast, exact kernel two-sample test, and an audit of LIME explanations.",
+        description="A fast, exact kernel two-sample test, and an audit of LIME and SHAP.",
         epilog=_EXAMPLES,
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )

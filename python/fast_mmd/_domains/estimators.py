@@ -118,20 +118,28 @@ def estimator_of(model: Any) -> Any:
     return getattr(model, "__self__", model)
 
 
+def fitted_names(model: Any) -> list[str]:
+    """Return the names of the columns that an estimator was fitted on, if it knows them."""
+    estimator = estimator_of(model)
+    names = getattr(estimator, "feature_names_in_", None)
+    if names is None:  # These are XGBoost's and LightGBM's native boosters.
+        names = getattr(estimator, "feature_names", None)
+    if names is None and callable(getattr(estimator, "feature_name", None)):
+        names = estimator.feature_name()
+    names = list(names) if isinstance(names, (list, np.ndarray)) else []
+    # LightGBM makes these up for an array.
+    return [] if names == [f"Column_{j}" for j in range(len(names))] else names
+
+
 def own_columns(model: Any, names: Sequence[Hashable]) -> list[Hashable] | None:
     """Return those of a table's `names` that an estimator was fitted on, in its order.
 
     The answer is None if it does not know its columns, or knows them by other names.
     """
-    estimator = estimator_of(model)
-    fitted_on = getattr(estimator, "feature_names_in_", None)
-    if fitted_on is None:  # These are XGBoost's and LightGBM's native boosters.
-        fitted_on = getattr(estimator, "feature_names", None)
-    if fitted_on is None and callable(getattr(estimator, "feature_name", None)):
-        fitted_on = estimator.feature_name()
+    fitted_on = fitted_names(model)
     # LightGBM writes the spaces of a name as underscores.
     spelled = {str(name).replace(" ", "_"): name for name in names} | {name: name for name in names}
-    if not isinstance(fitted_on, (list, np.ndarray)) or not all(n in spelled for n in fitted_on):
+    if not all(name in spelled for name in fitted_on):
         return None
     return [spelled[name] for name in fitted_on] or None
 

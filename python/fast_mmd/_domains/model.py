@@ -185,6 +185,11 @@ def model_failures(describe_input: Callable[[], str]) -> Iterator[None]:
         raise
 
 
+def is_from_model(error: BaseException) -> bool:
+    """Tell whether the user's model raised `error`, by the note that survives a worker's pickle."""
+    return any(note.startswith(MODEL_FAILED) for note in getattr(error, "__notes__", ()))
+
+
 def _find_column(label: Any, labels: list[int] | None, predictor: Predictor) -> int | None:
     column, classes = None, predictor.classes
     if label is not None:

@@ -26,6 +26,8 @@ from fast_mmd._wording import listing
 # SHAP values reach an output if they miss it by less than these shares of their absolute sum and
 # of the output. TreeSHAP rounds some thresholds otherwise than its model, so it is not exact.
 _SLACK_OF_VALUES, _SLACK_OF_OUTPUT = 1e-2, 1e-4
+# At a probability of one half, only rounding would tell the two classes' values apart.
+_TIE = 1e-9
 _OTHER_MODEL = (
     "The SHAP values do not add up to the model's output for the instance, as it is or in "
     "log-odds. Check that they are for this model and these rows, before any scaling or encoding."
@@ -220,13 +222,13 @@ def for_label(
         weights, adds_up = values[:, column], is_reached[column, column]
     elif n_given == 1 and is_binary and (not is_known or np.isclose(outputs.sum(), 1)):
         # A lone set is usually the second class's, and the other class's values are its opposite.
-        own = 0 if is_reached[0, 0] and gaps[0, 0] < gaps[0, 1] else 1
+        own = 0 if is_reached[0, 0] and gaps[0, 0] + _TIE < gaps[0, 1] else 1
         weights, adds_up = values[:, 0] * (1 if own == column else -1), is_reached[0, own]
     elif n_given == 1 and recorder.model.column is not None:
         weights, adds_up = values[:, 0], is_reached[0, column]
     elif n_given == 2 and len(outputs) == 1:
         # The model is one class's probability, and the values are for both classes.
-        own = 0 if is_reached[0, 0] and gaps[0, 0] < gaps[1, 0] else 1
+        own = 0 if is_reached[0, 0] and gaps[0, 0] + _TIE < gaps[1, 0] else 1
         weights, adds_up = values[:, own], is_reached[own, 0]
     else:
         raise ValueError(

@@ -99,7 +99,7 @@ def read_pair(
                 "a --group, and a new one to a row that stands alone."
             )
     categorical = [name for name in categorical if name != group_name]
-    groups = pooled.pop(group_name)
+    groups, pooled = pooled[group_name], pooled.drop(columns=[group_name])
     return Pair(pooled, len(tables[0]), categorical, row_numbers, groups)
 
 

@@ -19,6 +19,7 @@ Outcome: TypeAlias = Literal["pass", "fail", "unsure"]
 
 THRESHOLDS = dict.fromkeys(CHECKS, 0.1) | {"stability": 0.8}
 MIN_INSTANCES = 10
+_SAMPLE_FACTORS = (1, 2, 4, 10, 20)
 # A difference smaller than this is rounding, even if every instance shows it.
 _TIE = 1e-9
 
@@ -143,6 +144,23 @@ class Judge:
                 chance = self._chance_of_agreeing(explainer) if name == "stability" else 0.0
                 checks.append(Check(explainer, name, score, chance, threshold, outcome))
         return checks
+
+    def samples_needed(self, explainer: str) -> tuple[int, float] | None:
+        """Return a `num_samples` for lime to pass in stability, and the forecast for it.
+
+        If none would do, that is the largest considered. Without a forecast, return None.
+        """
+        now, limit = self.pooled(explainer, "stability"), self.pooled(explainer, "stability_limit")
+        if limit.n_instances < MIN_INSTANCES:
+            return None
+        drawn = max(instance.n_samples for instance in self.instances[explainer])
+        # The interval's low end has to clear the threshold, and not only the value.
+        target = THRESHOLDS["stability"] + now.value - now.low
+        for factor in _SAMPLE_FACTORS:
+            forecast = limit.value - (limit.value - now.value) / math.sqrt(factor)
+            if forecast > target:
+                break
+        return factor * drawn, min(forecast, 1)
 
     def contest(self, explainer: str, rival: str) -> Contest:
         """Set an explainer against a `rival`, on the instances and checks that they share.

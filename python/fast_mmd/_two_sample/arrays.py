@@ -1,7 +1,7 @@
 """Turning whatever holds a sample into the arrays that the engine reads.
 
-pandas, Polars, Arrow, SciPy and PyTorch are recognized without being imported. The engine itself checks
-sizes and looks for NaN and infinity.
+pandas, Polars, Arrow, SciPy and PyTorch are recognized without being imported. The engine itself
+checks sizes and looks for NaN and infinity.
 """
 
 from __future__ import annotations

@@ -14,6 +14,7 @@ from fast_mmd._audit.inputs import Inputs
 from fast_mmd._domains import Model, TabularDomain
 from fast_mmd._explainers.adapt import adapt
 from fast_mmd._explainers.base import Recorder, Term
+from fast_mmd._explainers.shap import DefaultShap
 
 _Function = Callable[[np.ndarray], np.ndarray]
 
@@ -46,7 +47,12 @@ def measure_attribution(
     assert isinstance(domain, TabularDomain)
     rows = domain.collect(real_rows.iloc[:_MAX_FITTED_ROWS], "reference")
     varying = np.flatnonzero(np.ptp(domain.filled_codes(inputs.rows), axis=0) > 0)
-    explainers = {name: adapt(each, {}, domain) for name, each in inputs.explainers.items()}
+    # SHAP was built for the forest, and these models are others.
+    explainers = {
+        name: adapt(each, {}, domain)
+        for name, each in inputs.explainers.items()
+        if not isinstance(each, DefaultShap)
+    }
     conformed = domain.collect(instances, "instances")
     for name, (n_columns, build) in KNOWN_MODELS.items():
         if n_columns >= len(varying):  # No explainer could go wrong.

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from typing import Any
 
 import numpy as np
@@ -15,34 +14,45 @@ from fast_mmd._report import frames
 from fast_mmd._style import BLUE, GRAY, ORANGE, literal, styled_axes
 from fast_mmd._wording import fixed, name, number, percent, series, titled_table, wrap
 
+SCORES = ["sufficiency_model", "sufficiency_real", "fit_real", "stability"]
+
 _BASELINE = "lime"
 _DEFAULT_REMEDY = "swap+ridge"
 _KEY = ["data", "n_neighbors", "explainer"]
 _MEDIANS = ["shift_ratio", "weighted_shift_ratio", "rmse_real", "rmse_constant", "rmse_samples"]
 _SHARES = ["beats_constant", "data_shift_rejected", "label_shift_rejected"]
+# What random rows or an empty explanation would get, and the axis's label.
+_PANELS = {
+    "shift_ratio": (1, "shift_ratio (lower is better)"),
+    "sufficiency_model": (0, "sufficiency_model (higher is better)"),
+    "fit_real": (0, "fit_real (higher is better; cut at −1)"),
+}
 
 
-def summarize(results: pd.DataFrame) -> pd.DataFrame:
-    """Return, for each table, n and explainer, the median over seeds of each seed's median.
+def by_seed(results: pd.DataFrame, pooled: list[dict[str, Any]]) -> pd.DataFrame:
+    """Return each seed's summary of its `results`, with its `pooled` scores."""
+    trials = results.groupby(["data", "repeat"], sort=False)
+    summaries = {key: frames.summary(trial, ALPHA) for key, trial in trials}
+    seeds = pd.concat(summaries, names=["data", "repeat"]).reset_index(["data", "repeat"])
+    scores = pd.DataFrame(pooled, columns=["repeat", *_KEY, *SCORES])
+    return seeds.merge(scores.astype(dict.fromkeys(SCORES, float)), "left", ["repeat", *_KEY])
+
+
+def summarize(seeds: pd.DataFrame) -> pd.DataFrame:
+    """Return, for each table, n and explainer, the medians over the `seeds`.
 
     Shares are means instead. `beats_lime` is the share of seeds with a lower `rmse_real`.
     """
-    seeds = _by_seed(results)
-    baseline = seeds["rmse_real"].where(seeds["explainer"] == _BASELINE)
+    errors = seeds["rmse_real"]
     trials = [seeds[key] for key in ("data", "repeat", "n_neighbors")]
-    seeds["beats_lime"] = seeds["rmse_real"] < baseline.groupby(trials).transform("max")
-    aggregates = dict.fromkeys(_MEDIANS, "median") | dict.fromkeys(["beats_lime", *_SHARES], "mean")
-    return seeds.groupby(_KEY, sort=False).agg(aggregates).reset_index()
-
-
-def _by_seed(results: pd.DataFrame) -> pd.DataFrame:
-    trials = results.groupby(["data", "repeat"], sort=False)
-    summaries = {key: frames.summary(trial, ALPHA) for key, trial in trials}
-    return (
-        pd.concat(summaries, names=["data", "repeat"])
-        .reset_index(["data", "repeat"])
-        .reset_index(drop=True)
+    baseline = errors.where(seeds["explainer"] == _BASELINE).groupby(trials).transform("max")
+    seeds = seeds.assign(beats_lime=(errors < baseline).astype(float).where(errors.notna()))
+    aggregates = (
+        dict.fromkeys(_MEDIANS, "median")
+        | dict.fromkeys(["beats_lime", *_SHARES], "mean")
+        | dict.fromkeys(SCORES, "median")
     )
+    return seeds.groupby(_KEY, sort=False).agg(aggregates).reset_index()
 
 
 def describe(summary: pd.DataFrame, attribution: pd.DataFrame, repeats: int) -> str:
@@ -51,9 +61,10 @@ def describe(summary: pd.DataFrame, attribution: pd.DataFrame, repeats: int) -> 
         wrap(
             f"Medians over {repeats} seeds, each with a new split and a new forest. A shift ratio "
             "near 0 means that the samples resemble real neighbors, and 1 that they are as unlike "
-            "them as random rows; 'weighted' uses the explainer's weights. The error is the RMSE "
-            "on real neighbors, and the constant just repeats the instance's own prediction. An "
-            "explainer beats lime in a share of the seeds, and the constant in a share of the rows."
+            "them as random rows. The scores are 1 if perfect and 0 for an empty explanation: "
+            "'model' and 'real' are the sufficiency of the top 3 columns in the model and on real "
+            "rows, and 'fit' is fit_real. The error is the RMSE on real neighbors, and the "
+            "constant just repeats the instance's own prediction."
         )
     ]
     for (data, n), rows in summary.groupby(["data", "n_neighbors"], sort=False):
@@ -68,10 +79,11 @@ def _line(row: Any) -> dict[str, str]:
     return {
         "explainer": row.explainer,
         "shift ratio": fixed(row.shift_ratio),
-        "weighted": fixed(row.weighted_shift_ratio),
+        "model": fixed(row.sufficiency_model),
+        "real": fixed(row.sufficiency_real),
+        "fit": fixed(row.fit_real),
+        "stability": fixed(row.stability),
         "error": number(row.rmse_real),
-        "beats lime": percent(math.nan if row.explainer == _BASELINE else row.beats_lime),
-        "beats constant": percent(row.beats_constant),
     }
 
 
@@ -86,7 +98,7 @@ def _verdict(rows: pd.DataFrame) -> str:
     else:
         verdict += "."
     no_help = errors.index[errors >= errors[_BASELINE]].drop(_BASELINE)
-    return verdict + (f" No better than lime: {series(no_help)}." if len(no_help) else "")
+    return verdict + (f" No lower than lime's: {series(no_help)}." if len(no_help) else "")
 
 
 def _attribution(attribution: pd.DataFrame) -> str:
@@ -105,28 +117,28 @@ def _attribution(attribution: pd.DataFrame) -> str:
     )
 
 
-def draw(results: pd.DataFrame) -> Figure:
-    """Draw each seed's median shift and error, in a row for each table at its largest n."""
-    largest = results.groupby("data")["n_neighbors"].transform("max")
-    tables = _by_seed(results[results["n_neighbors"] == largest]).groupby("data", sort=False)
-    figure = Figure(figsize=(9, 0.6 + 2.1 * len(tables)), layout="constrained")
-    grid = figure.subplots(len(tables), 2, sharey=True, squeeze=False)
-    for (shift, error), (data, seeds) in zip(grid, tables, strict=True):
-        shift.set_title(f"{literal(name(data))}, n = {seeds['n_neighbors'].iloc[0]}", loc="left")
-        _draw_seeds(shift, seeds, "weighted_shift_ratio", 1)
-        _draw_seeds(error, seeds, "rmse_real", seeds["rmse_constant"].median())
-        error.set_xlim(left=0)
+def draw(seeds: pd.DataFrame) -> Figure:
+    """Draw each seed's shift and two of its scores, in a row for each table at its largest n."""
+    largest = seeds.groupby("data")["n_neighbors"].transform("max")
+    tables = seeds[seeds["n_neighbors"] == largest].groupby("data", sort=False)
+    figure = Figure(figsize=(10, 0.6 + 2.5 * len(tables)), layout="constrained")
+    grid = figure.subplots(len(tables), len(_PANELS), sharey=True, squeeze=False)
+    for axes, (data, own) in zip(grid, tables, strict=True):
+        axes[0].set_title(f"{literal(name(data))}, n = {own['n_neighbors'].iloc[0]}", loc="left")
+        for ax, (column, (chance, _)) in zip(axes, _PANELS.items(), strict=True):
+            _draw_seeds(ax, own, column, chance)
+        axes[-1].set_xlim(-1, 1)  # The score has no lower bound.
     grid[0, 0].invert_yaxis()
-    grid[-1, 0].set_xlabel("Weighted shift ratio (dashed: random rows)")
-    grid[-1, 1].set_xlabel("Error on real neighbors (dashed: the constant)")
-    figure.suptitle("Lower is better. Each dot is a seed, and the bar is their median.")
+    for ax, (_, label) in zip(grid[-1], _PANELS.values(), strict=True):
+        ax.set_xlabel(label)
+    figure.suptitle("Each dot is a seed, the bar is their median, and the dashed line is chance.")
     return figure
 
 
-def _draw_seeds(ax: Axes, seeds: pd.DataFrame, column: str, yardstick: float) -> None:
+def _draw_seeds(ax: Axes, seeds: pd.DataFrame, column: str, chance: float) -> None:
     ax = styled_axes(ax)
     ax.locator_params(axis="x", nbins=6)
-    ax.axvline(yardstick, color=GRAY, linestyle="--", linewidth=1)
+    ax.axvline(chance, color=GRAY, linestyle="--", linewidth=1)
     explainers = seeds.groupby("explainer", sort=False)[column]
     for place, (explainer, values) in enumerate(explainers):
         color = BLUE if "+" in str(explainer) else ORANGE

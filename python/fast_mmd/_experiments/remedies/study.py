@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Hashable, Mapping
 from dataclasses import asdict, dataclass
 from itertools import product
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -19,6 +19,7 @@ from fast_mmd._experiments import stand_in
 from fast_mmd._experiments.remedies import results as remedy_results
 from fast_mmd._experiments.remedies.attribution import Attribution, measure_attribution
 from fast_mmd._experiments.run import CHECKPOINT, Run
+from fast_mmd._explainers.shap import installed_kinds
 from fast_mmd._report.records import FIGURE_COLUMNS
 from fast_mmd._tasks.runner import run_tasks
 
@@ -57,6 +58,9 @@ class Trial:
 
     results: tuple[Row, ...]
     attributions: tuple[Attribution, ...]
+    scores: tuple[
+        Row, ...
+    ] = ()  # Pooled over instances. The first release's checkpoints lack them.
 
 
 def reproduce(run: Run, tables: Mapping[str, DataSet]) -> str:
@@ -70,7 +74,7 @@ def reproduce(run: Run, tables: Mapping[str, DataSet]) -> str:
             "--limit": run.limit,
         }
     )
-    # DataSet by table, so that adding one changes neither the seeds nor the figures of the others.
+    # Table by table, so that adding one changes neither the seeds nor the figures of the others.
     keys = list(product(tables, range(REPEATS)))
     trials: list[Trial] = run_tasks(
         run_trial,
@@ -84,17 +88,19 @@ def reproduce(run: Run, tables: Mapping[str, DataSet]) -> str:
         unit="trial",
     )
 
-    figures, attributions = [], []
+    figures, attributions, pooled = [], [], []
     for (name, repeat), trial in zip(keys, trials, strict=True):
         key = {"data": name, "repeat": repeat}
         figures += [key | row for row in trial.results]
+        pooled += [key | row for row in trial.scores]
         attributions += [key | asdict(scores) for scores in trial.attributions]
     results = pd.DataFrame(figures).astype(dict.fromkeys(FIGURE_COLUMNS, float))
     attribution = pd.DataFrame(attributions)
-    summary = remedy_results.summarize(results)
+    seeds = remedy_results.by_seed(results, pooled)
+    summary = remedy_results.summarize(seeds)
     for name, frame in (("results", results), ("summary", summary), ("attribution", attribution)):
         write_csv(frame, run.out / f"{name}.csv")
-    write_figure(remedy_results.draw(results), run.out / "remedies.png")
+    write_figure(remedy_results.draw(seeds), run.out / "remedies.png")
     return remedy_results.describe(summary, attribution, REPEATS)
 
 
@@ -126,17 +132,29 @@ def run_trial(design: Design, name: str, seed: int, _n_threads: int | None) -> T
     # The tables differ in size, so one that is too small for every n asked for uses its default.
     sizes = [n for n in design.sizes or () if n < len(reference) // 2] or None
     categorical = [column for column in table.categorical if column in table.rows]
-    options: dict[str, Any] = {"categorical": categorical, "n_jobs": 1, "progress": False}
     request = Request(
-        fitted.model, reference, instances, n_neighbors=sizes, random_state=seed, **options
+        fitted.model,
+        reference,
+        instances,
+        n_neighbors=sizes,
+        categorical=categorical,
+        random_state=seed,
+        n_jobs=1,
+        progress=False,
+        default_shap=installed_kinds(),
     )
     inputs = read_comparison(request, seed)
-    record = run_audit(request, lambda *_: inputs)._record
+    report = run_audit(request, lambda *_: inputs)
+    scores = report.summary()[["explainer", "n_neighbors", *remedy_results.SCORES]]
     known = instances.iloc[:_MAX_ATTRIBUTED_INSTANCES]
     return Trial(
         tuple(
             row | {"label": None if row["label"] is None else str(row["label"])}
-            for row in record.rows()
+            for row in report._record.rows()
         ),
         tuple(measure_attribution(inputs, reference, known, rng)),
+        tuple(
+            {str(name): None if pd.isna(value) else value for name, value in row.items()}
+            for row in scores.to_dict("records")
+        ),
     )

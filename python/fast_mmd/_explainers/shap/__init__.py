@@ -2,6 +2,6 @@
 
 from fast_mmd._explainers.shap.adapter import ShapAdapter
 from fast_mmd._explainers.shap.calls import background_of, shap_name
-from fast_mmd._explainers.shap.default import DEFAULT_KINDS, DefaultShap
+from fast_mmd._explainers.shap.default import DefaultShap, installed_kinds
 
-__all__ = ["DEFAULT_KINDS", "DefaultShap", "ShapAdapter", "background_of", "shap_name"]
+__all__ = ["DefaultShap", "ShapAdapter", "background_of", "installed_kinds", "shap_name"]

@@ -7,6 +7,7 @@ import warnings
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from importlib.util import find_spec
 from typing import Any
 
 import numpy as np
@@ -29,7 +30,11 @@ from fast_mmd._extras import import_extra
 
 # KernelSHAP sends about 2,000 rows to the model for each row of its background.
 _BACKGROUND_ROWS = {"KernelSHAP": 20, "TreeSHAP": 100}
-DEFAULT_KINDS = tuple(_BACKGROUND_ROWS)
+
+
+def installed_kinds() -> tuple[str, ...]:
+    """Return the names of both kinds, or none if shap is not installed."""
+    return tuple(_BACKGROUND_ROWS) if find_spec("shap") else ()
 
 
 @dataclass(frozen=True, eq=False)

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from fast_mmd._report.findings.finding import MAX_NAMED, Finding
 from fast_mmd._report.verdict import MIN_INSTANCES, Check
 from fast_mmd._report.view import View
-from fast_mmd._wording import name, series
+from fast_mmd._wording import fixed, name, series
 
 _ENOUGH_INSTANCES = 200
 
@@ -64,8 +64,19 @@ def _is_doubtful(check: Check) -> bool:
 def _steadier(view: View, explainer: str, check: Check | None) -> Iterator[Finding]:
     if check is None or check.outcome == "pass" or not check.score.value < 1:
         return
-    if _is_doubtful(check):
+    if not _is_doubtful(check):
+        return
+    needed = view.judge.samples_needed(explainer)
+    if needed is None:
         yield Finding(f"Let the explainer draw more samples, or report fewer {view.part}s.")
+        return
+    n_samples, forecast = needed
+    evidence = f"With num_samples={n_samples}, stability would be about {fixed(forecast)}."
+    if forecast > check.threshold:
+        yield Finding("Let lime draw more samples.", evidence)
+    else:
+        why = f"The last named {view.part} hardly differs from the next."
+        yield Finding(f"Report fewer {view.part}s.", f"{why} {evidence}")
 
 
 def _more_instances(view: View, checks: list[Check]) -> Iterator[Finding]:

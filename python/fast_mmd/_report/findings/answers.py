@@ -122,7 +122,7 @@ def _weights(view: View, check: Check | None) -> Finding:
     elif value > 0:
         evidence = f"They account for {percent(value)} of how the model's output varies there."
     else:
-        evidence = "They follow the model's output there no better than no weights at all."
+        evidence = "In this audit they follow the model there no better than no weights at all."
     return _answer(question, [check], evidence)
 
 
@@ -138,6 +138,8 @@ def _repeatability(view: View, explainer: str, check: Check | None) -> Finding:
         f"Two runs share {percent(check.score.value)} of the named {view.part}s, and "
         f"{percent(check.chance)} by chance."
     )
+    if check.outcome == "pass" and (needed := view.judge.samples_needed(explainer)):
+        evidence += f" num_samples={needed[0]} is enough."
     return _answer(question, [check], evidence)
 
 

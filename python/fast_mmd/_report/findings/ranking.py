@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
 
 from fast_mmd._report.findings.causes import CLOSE_SHIFT_RATIO
@@ -26,6 +27,10 @@ def _better(view: View) -> Iterator[Finding]:
     if view.judge.is_model_random:
         why = "The model answers the same input differently twice."
         yield Finding("No explainer can win.", why, "Make the model deterministic.", "bad")
+        return
+    scores = [check.score for check in view.judge.checks(first) if check.name != "stability"]
+    if scores and all(score.n_instances and math.isnan(score.value) for score in scores):
+        yield Finding("No explainer can win.", f"The model is flat around these {view.noun}s.")
         return
     contests = [view.judge.contest(other, first) for other in others]
 

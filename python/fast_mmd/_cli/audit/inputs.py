@@ -11,8 +11,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fast_mmd._cli import options, user_model
+from fast_mmd._cli import options
+from fast_mmd._cli.audit import user_model
+from fast_mmd._cli.audit.attributions import read_attributions
 from fast_mmd._cli.screening import labeled_rows, screen_columns, screen_spellings
+from fast_mmd._domains.estimators import estimator_of, fitted_names
 from fast_mmd._experiments import stand_in
 from fast_mmd._files.formats import read_source
 from fast_mmd._files.names import find_name, find_names, named_among
@@ -37,7 +40,7 @@ _DEMONSTRATION_TARGET = "diagnosis"
 class AuditInputs:
     """A model, the real rows to judge its explanations by, and those of them to explain.
 
-    The rows are a table, or a Series of documents.
+    The rows are a table, or a Series of documents. `attributions` are those of the instances.
     """
 
     model: Any
@@ -46,6 +49,8 @@ class AuditInputs:
     reference: Any
     instances: Any
     categorical: list[Hashable]
+    ignore: list[Hashable]
+    attributions: pd.DataFrame | None
 
 
 def prepare_inputs(args: argparse.Namespace) -> AuditInputs:
@@ -71,8 +76,17 @@ def prepare_inputs(args: argparse.Namespace) -> AuditInputs:
     if args.instances > len(rows):
         _log.info("there are only %s to explain.", count(len(rows), "row"))
     instances = rows.iloc[np.sort(generator.permutation(len(rows))[: args.instances])]
-    categorical = [column for column in categorical if column in getattr(rows, "columns", ())]
-    return AuditInputs(model, description, introduction, rows, instances, categorical)
+    names = list(getattr(rows, "columns", ()))
+    categorical = [column for column in categorical if column in names]
+    ignore = find_names(names, args.ignore, "--ignore")
+    weights = None
+    if args.attributions is not None:
+        left_out = [*args.drop, *filter(None, [args.target])]
+        weights = read_attributions(args.attributions, options.table_options(args), rows, left_out)
+        weights = weights.loc[instances.index]
+    return AuditInputs(
+        model, description, introduction, rows, instances, categorical, ignore, weights
+    )
 
 
 def _fit_stand_in(
@@ -97,7 +111,7 @@ def _fit_stand_in(
 def _load_users_model(args: argparse.Namespace) -> tuple[Any, Any, list[Hashable]]:
     model = user_model.load(args.model)
     settings = replace(
-        _settings(args, user_model.input_names(model)),
+        _settings(args, fitted_names(model)),
         as_pandas=True,
         codes_as_numbers=user_model.is_estimator(model),
     )
@@ -143,9 +157,7 @@ def _for_model(
     if isinstance(rows, pd.Series):
         return model, rows, []
     renamed = user_model.match_columns(model, list(rows.columns), named)
-    rows = user_model.respell(
-        rows[list(renamed)].rename(columns=renamed), user_model.estimator(model)
-    )
+    rows = user_model.respell(rows[list(renamed)].rename(columns=renamed), estimator_of(model))
     categorical = [renamed[name] for name in categorical if name in renamed]
     if long_codes := [n for n in user_model.long_codes(model, rows) if n not in categorical]:
         _log.info(
@@ -190,7 +202,7 @@ def _model_rows(
             f"the data has {rows.shape[1]:,} columns, and an audit's limit is {_MAX_COLUMNS:,}. "
             "Save the ones that matter, or call audit_tabular from Python."
         )
-    screen_columns(rows, categorical)
+    screen_columns(rows.drop(columns=named_among(list(rows.columns), args.ignore)), categorical)
     return rows
 
 

@@ -1,4 +1,4 @@
-"""`fast-mmd audit`: do LIME's explanations of a model hold on real data?"""
+"""`fast-mmd audit`: do a model's explanations deserve trust?"""
 
 from __future__ import annotations
 
@@ -11,14 +11,16 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from fast_mmd._atomic import write_csv
-from fast_mmd._cli import gate, options
+from fast_mmd._cli import options
+from fast_mmd._cli.audit import gate
 from fast_mmd._cli.console import tell, with_notes
 from fast_mmd._cli.folder import prepare_folder
+from fast_mmd._extras import import_extra
 from fast_mmd._files.names import named_among
 from fast_mmd._wording import flag, wrap
 
 if TYPE_CHECKING:
-    from fast_mmd._cli.audit_inputs import AuditInputs
+    from fast_mmd._cli.audit.inputs import AuditInputs
     from fast_mmd._report import AuditReport
 
 _MAX_INSTANCES = 100_000
@@ -32,14 +34,15 @@ def add_parser(subparsers: options.Subparsers) -> None:
     parser = options.add_command(
         subparsers,
         "audit",
-        "check LIME's explanations of a model against real data",
-        "Explain some rows with LIME, and check its samples and its explanations against each\n"
-        "row's nearest real neighbors. Prints the findings, and writes report.html, report.json\n"
+        "check a model's LIME or SHAP explanations against real data",
+        "Explain some rows, and check whether the named columns are right, hold on real neighbors\n"
+        "and would be named again. Prints the verdict, and writes report.html, report.json\n"
         "and results.csv. Without DATA, it runs on scikit-learn's breast cancer data.",
         "  fast-mmd audit\n"
         "  fast-mmd audit loans.csv --target risk --drop loan_id --categorical n_credits\n"
         "  fast-mmd audit holdout.parquet --target risk --model model.joblib --out audit/\n"
         "  fast-mmd audit holdout.csv --target risk --model model.joblib --require stability=0.9\n"
+        "  fast-mmd audit holdout.csv --model model.joblib --attributions shap_values.csv\n"
         "  fast-mmd audit loans.csv --target risk --compare --jobs -1\n"
         "  fast-mmd audit reviews.csv --text review --model scoring:predict_proba",
     )
@@ -69,8 +72,34 @@ def add_parser(subparsers: options.Subparsers) -> None:
         help="how many random rows to explain (default: 20)",
     )
     options.add_n(parser, "a quarter of the rows audited on, at most 100")
+    explainers = parser.add_mutually_exclusive_group()
+    explainers.add_argument(
+        "--explainer",
+        choices=("lime", "shap"),
+        help="shap is TreeSHAP for a model of trees, and else KernelSHAP (default: lime)",
+    )
+    explainers.add_argument(
+        "--attributions",
+        type=Path,
+        metavar="FILE",
+        help="audit these weights for --model: a row for each row of DATA, a column for each input",
+    )
     parser.add_argument(
-        "--compare", action="store_true", help="compare lime with other samplers and surrogates"
+        "--compare", action="store_true", help="compare lime, the remedies and, if installed, SHAP"
+    )
+    parser.add_argument(
+        "--top-k",
+        type=options.whole_number(),
+        default=3,
+        metavar="K",
+        help="how many of an explanation's columns or words are judged (default: 3)",
+    )
+    parser.add_argument(
+        "--ignore",
+        action="append",
+        default=[],
+        metavar="COLUMN",
+        help="pass this column to the model as the explained row has it, and never vary it",
     )
     gate.add_require(parser)
     options.add_parallel(parser)
@@ -85,7 +114,7 @@ def _run(args: argparse.Namespace) -> int:
     with ExitStack() as stack:
         # A folder that is named is taken before any work, so that a refusal comes at once.
         folder = args.out and stack.enter_context(prepare_folder(args.out, "audit", _FILES))
-        from fast_mmd._cli.audit_inputs import prepare_inputs
+        from fast_mmd._cli.audit.inputs import prepare_inputs
 
         n_jobs = stack.enter_context(options.workers(args))
         inputs = prepare_inputs(args)
@@ -104,15 +133,26 @@ def _run(args: argparse.Namespace) -> int:
 
 def _check_options(args: argparse.Namespace) -> None:
     if args.data is None:
-        for option in ("target", "text", "model"):
+        for option in ("target", "text", "model", "attributions"):
             if getattr(args, option) is not None:
                 raise ValueError(f"--{option} needs a DATA file")
     elif args.target is None and args.model is None:
         raise ValueError("name the column to predict with --target, or give your --model")
     if args.target is not None and named_among([args.target], args.drop):
         raise ValueError("--drop names the --target, which is kept from the model anyway")
-    if args.text is not None and args.compare:
-        raise ValueError("--compare is for tables, so it cannot be used with --text")
+    for_tables = {
+        "--compare": args.compare,
+        "--explainer shap": args.explainer == "shap",
+        "--attributions": args.attributions,
+        "--ignore": args.ignore,
+    }
+    for option, is_given in for_tables.items():
+        if args.text is not None and is_given:
+            raise ValueError(f"{option} is for tables, so it cannot be used with --text")
+    if args.attributions and args.model is None:
+        raise ValueError("--attributions needs the --model that they explain")
+    if args.explainer == "shap":
+        import_extra("shap", "shap", "--explainer shap")
 
 
 def _new_folder() -> Path:
@@ -133,17 +173,22 @@ def _audit(
     from fast_mmd._audit.comparison import read_comparison
     from fast_mmd._audit.inputs import Request, read_table, read_text
     from fast_mmd._audit.pipeline import run_audit
+    from fast_mmd._explainers.shap import installed_kinds
 
     request = Request(
         inputs.model,
         inputs.reference,
         inputs.instances,
+        explainer=inputs.attributions,
         n_neighbors=args.n,
         categorical=inputs.categorical,
+        ignore=inputs.ignore,
+        top_k=args.top_k,
         random_state=args.seed,
         n_jobs=n_jobs,
         checkpoint=checkpoint,
         model_description=inputs.description,  # Readers must know if it is only a stand-in.
+        default_shap=installed_kinds() if args.explainer == "shap" or args.compare else (),
     )
     if args.text is not None:
         return run_audit(request, read_text)
@@ -153,12 +198,16 @@ def _audit(
 @contextmanager
 def _in_terms_of_options() -> Iterator[None]:
     """Reword the library's errors for the command line. The user's model may raise anything."""
+    from fast_mmd._domains.model import is_from_model
+
     try:
         yield
     except (MemoryError, OSError):
         raise
     except Exception as error:
-        message = re.sub(r"\w+", lambda word: _OPTION_FOR.get(word[0], word[0]), str(error))
+        message = str(error)
+        if not is_from_model(error):
+            message = re.sub(r"\w+", lambda word: _OPTION_FOR.get(word[0], word[0]), message)
         kind = "" if type(error) is ValueError else f"{type(error).__name__}: "
         raise ValueError(with_notes(f"the audit stopped: {kind}{message}", error)) from error
 

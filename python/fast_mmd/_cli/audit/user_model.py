@@ -18,6 +18,7 @@ from sklearn.impute import SimpleImputer
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 
+from fast_mmd._domains.estimators import Predictor, estimator_of, fitted_names
 from fast_mmd._files.cells import MISSING, parse_number
 from fast_mmd._files.names import find_name
 from fast_mmd._wording import listing, quoted
@@ -48,19 +49,14 @@ def load(spec: str) -> Any:
         ) from error
 
 
-def input_names(model: Any) -> list[str]:
-    """Return the names of the columns that an estimator was fitted on, if it knows them."""
-    return list(getattr(estimator(model), "feature_names_in_", ()))
-
-
 def is_estimator(model: Any) -> bool:
     """Tell a model that was fitted on some types from a function that takes what it is given."""
-    return hasattr(estimator(model), "fit")
+    return hasattr(estimator_of(model), "fit")
 
 
 def text_inputs(model: Any, columns: Sequence[Hashable]) -> tuple[str, ...]:
     """Return those `columns` that an estimator's encoders are known to have been given as text."""
-    fitted = estimator(model)
+    fitted = estimator_of(model)
     by_position = columns if len(columns) == getattr(fitted, "n_features_in_", None) else ()
     known = _known_categories(fitted, by_position, unchanged=True)
     return tuple(str(name) for name, categories in known if _has_text(categories))
@@ -69,7 +65,7 @@ def text_inputs(model: Any, columns: Sequence[Hashable]) -> tuple[str, ...]:
 def can_predict(model: Any, rows: pd.DataFrame) -> bool:
     """Tell whether the model takes the first of these rows without an error."""
     try:
-        _prediction(model)(rows.head(2).copy())
+        Predictor.of(model).function(rows.head(2).copy())
     except Exception:  # The user's code may raise anything.
         return False
     return True
@@ -77,7 +73,7 @@ def can_predict(model: Any, rows: pd.DataFrame) -> bool:
 
 def long_codes(model: Any, rows: pd.DataFrame) -> list[Hashable]:
     """Return the columns of integers that the model needs with more digits than floats have."""
-    encoded = dict(_known_categories(estimator(model), ()))
+    encoded = dict(_known_categories(estimator_of(model), ()))
     return [
         name
         for name, column in rows.select_dtypes("integer").items()
@@ -87,10 +83,10 @@ def long_codes(model: Any, rows: pd.DataFrame) -> list[Hashable]:
 
 def match_columns(model: Any, columns: list[Hashable], named: bool) -> dict[Hashable, Hashable]:
     """Map the file's columns that the model reads to the model's names for them, in its order."""
-    wanted = input_names(model)
+    wanted = fitted_names(model)
     if wanted and named:
         return {find_name(columns, name, "--model"): name for name in wanted}
-    width = getattr(estimator(model), "n_features_in_", len(columns))
+    width = getattr(estimator_of(model), "n_features_in_", len(columns))
     if width != len(columns):
         raise ValueError(
             f"--model was fitted on {width:,} columns, but the data has {len(columns):,}. "
@@ -101,17 +97,12 @@ def match_columns(model: Any, columns: list[Hashable], named: bool) -> dict[Hash
 
 def taking_frames(model: Any, *, named: bool) -> Any:
     """Return a model that takes data frames, so that the report can name the columns."""
-    if input_names(model) or (named and not hasattr(estimator(model), "n_features_in_")):
+    if fitted_names(model) or (named and not hasattr(estimator_of(model), "n_features_in_")):
         return model
     if hasattr(model, "fit"):
         return make_pipeline(FunctionTransformer(np.asarray), model)
-    function = _prediction(model)
+    function = Predictor.of(model).function
     return lambda rows: function(rows.to_numpy())
-
-
-def estimator(model: Any) -> Any:
-    """Return the object behind a method such as `module:model.predict`, or else `model`."""
-    return getattr(model, "__self__", model)
 
 
 def respell(rows: pd.DataFrame, model: Any) -> pd.DataFrame:
@@ -148,10 +139,6 @@ def respell(rows: pd.DataFrame, model: Any) -> pd.DataFrame:
                 f"the model was not fitted on {listing(unknown)} in column {quoted(name)}."
             )
     return rows
-
-
-def _prediction(model: Any) -> Any:
-    return getattr(model, "predict_proba", None) or getattr(model, "predict", model)
 
 
 def _has_text(categories: Sequence[Any]) -> bool:

@@ -1,0 +1,1 @@
+"""`fast-mmd audit`: its options, its inputs, the user's model, and the exit code."""
