@@ -1,6 +1,7 @@
 # Needs Python 3.11 or later and Rust 1.89 or later. Everything else is installed into .venv.
 PYTHON ?= python3
 VENV ?= .venv
+WORKERS ?= 2
 BIN := $(abspath $(VENV))/bin
 export PATH := $(BIN):$(PATH)
 export VIRTUAL_ENV := $(abspath $(VENV))
@@ -8,14 +9,14 @@ export VIRTUAL_ENV := $(abspath $(VENV))
 ENGINE := Cargo.toml Cargo.lock $(shell find src -name '*.rs')
 
 .PHONY: audit test lint format package bench bench-stages bench-scaling bench-peers calibration
-.PHONY: calibration-tables bench-evidently judge stability
+.PHONY: docs calibration-tables bench-evidently judge stability
 
 audit: $(VENV)/.product ## Audit LIME's explanations of a forest on real data
 	$(BIN)/fast-mmd audit
 
 test: $(VENV)/.tools ## Run all tests
 	cargo test --locked
-	$(BIN)/pytest $(ARGS)
+	$(BIN)/pytest --numprocesses $(WORKERS) --dist loadfile $(ARGS)
 
 lint: $(VENV)/.tools
 	$(BIN)/ruff check
@@ -31,6 +32,13 @@ format: $(VENV)/.tools
 	$(BIN)/ruff check --fix-only
 	$(BIN)/ruff format
 	cargo fmt
+
+# The site has the repository's layout, so that the pages' links work in both.
+docs: $(VENV)/.docs ## Build the manual into build/site
+	rm -rf build/manual
+	mkdir -p build/manual
+	cp -R README.md CONTRIBUTING.md CITATION.cff LICENSE docs examples build/manual
+	$(BIN)/mkdocs build --strict
 
 package: $(VENV)/.product ## Build the wheel and the sdist into dist/
 	rm -rf dist
@@ -71,6 +79,10 @@ $(BIN)/maturin:
 
 $(VENV)/.product: pyproject.toml $(ENGINE) | $(BIN)/maturin
 	$(BIN)/maturin develop --release --locked --uv
+	touch $@
+
+$(VENV)/.docs: pyproject.toml | $(BIN)/maturin
+	$(BIN)/uv pip install --quiet --group docs
 	touch $@
 
 # Tests and benchmarks start many processes, which would each compile their imports where Python

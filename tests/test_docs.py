@@ -57,9 +57,11 @@ def test_a_public_name_has_a_docstring_example_that_holds(name, tmp_path, monkey
     assert runner.failures == 0
 
 
-def test_the_api_page_uses_every_public_name_in_an_example():
-    code = "".join(examples(ROOT / "docs" / "api.md"))
-    assert [name for name in fast_mmd.__all__ if not re.search(rf"\b{name}\b", code)] == []
+def test_the_api_page_has_every_public_name():
+    page = (ROOT / "docs" / "api.md").read_text("utf-8")
+    assert sorted(re.findall(r"^::: fast_mmd\.(\w+)", page, re.MULTILINE)) == sorted(
+        fast_mmd.__all__
+    )
 
 
 def test_nothing_is_public_by_accident():

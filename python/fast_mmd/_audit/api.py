@@ -49,9 +49,10 @@ def audit_tabular(
         A fitted classifier, regressor or pipeline, or a function from rows to probabilities or
         values. It gets rows in the form of `reference`, with integer columns as floats.
     reference : DataFrame or array
-        Real rows to draw neighbors from, best ones that the model was not trained on. One row
-        identical to the instance is left out. A missing category is a category of its own. For a
-        missing number, lime and the default embedding see the column's median.
+        Real rows to draw neighbors from, best ones that the model was not trained on: a forest's
+        memory of its training rows looks like label shift. One row identical to the instance is
+        left out. A missing category is a category of its own. For a missing number, lime and the
+        default embedding see the column's median.
     instances : DataFrame, Series or array
         The rows to explain.
     explainer : LimeTabularExplainer, LocalExplainer or a dict of them by name, optional

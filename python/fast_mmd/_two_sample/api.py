@@ -47,7 +47,8 @@ def mmd2(
     """Return the squared maximum mean discrepancy (MMD²) between two samples.
 
     This is the mean of the kernel within `x`, plus its mean within `y`, less twice its mean
-    between them. With `kernel="energy"` it is the energy distance.
+    between them. With `kernel="energy"` it is the energy distance. To compare several values of
+    MMD², give them all one `bandwidth`.
 
     Parameters
     ----------
@@ -98,6 +99,10 @@ def mmd_test(
     The statistic is the squared maximum mean discrepancy, MMD² [1]_. Its null distribution comes
     from splitting the pooled rows at random, so the test is valid at any sample size. Rows must
     be independent, unless `x_groups` and `y_groups` say which are not.
+
+    A column with large values swamps the others, so standardize columns that are in different
+    units, with the same scaling for both samples. For a table of such columns, `compare_tables`
+    does better, and names those that changed.
 
     Parameters
     ----------
@@ -320,7 +325,8 @@ def mmd_test_precomputed(
     ----------
     kernel : array-like of shape (N, N)
         A dense symmetric matrix whose first `n_x` rows and columns belong to the first sample.
-        The unbiased result does not depend on its diagonal.
+        The unbiased result does not depend on its diagonal. Larger entries must mean more alike,
+        so negate distances.
     n_x : int
         The size of the first sample.
     estimator, n_permutations, random_state, n_threads, progress
@@ -375,7 +381,8 @@ def witness(
     """Return the witness function, which shows where two samples differ.
 
     At a point t it is the mean of k(x, t) less the mean of k(y, t): positive where `x` is denser,
-    and negative where `y` is.
+    and negative where `y` is. So the rows of `y` with the lowest values are those that make it
+    differ.
 
     Parameters
     ----------

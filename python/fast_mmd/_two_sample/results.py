@@ -44,7 +44,7 @@ class _Result:
 
 @dataclass(frozen=True, eq=False)
 class MMDTestResult(_Result):
-    """The outcome of `mmd_test` or `mmd_test_precomputed`.
+    """The outcome of `mmd_test` or `mmd_test_precomputed`. It is frozen, and can be pickled.
 
     Attributes
     ----------
@@ -173,7 +173,8 @@ class AdaptiveTestResult(_Result):
     pvalue : float
         The p-value of `statistic`, which allows for the choice of bandwidth.
     bandwidths, statistics, pvalues : ndarray
-        Each bandwidth's σ, unbiased MMD² and unadjusted p-value.
+        Each bandwidth's σ, unbiased MMD² and p-value. Those p-values are not adjusted for trying
+        several, so report `pvalue`.
     method : str
         "full", "binned" or "landmarks".
 
