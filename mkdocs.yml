@@ -10,12 +10,15 @@ exclude_docs: |
 nav:
   - Start: README.md
   - Tests:
-      - Large samples: docs/two-sample.md
+      - Two-sample tests: docs/two-sample.md
       - Comparing two tables: docs/compare.md
       - Calibration: docs/calibration.md
       - Performance: docs/performance.md
   - Audits:
       - Guide: docs/guide.md
+      - The verdict: docs/verdict.md
+      - Explainers: docs/explainers.md
+      - Models: docs/models.md
       - Long runs: docs/long-runs.md
       - Remedies: docs/remedies.md
       - The paper's experiments: docs/paper.md

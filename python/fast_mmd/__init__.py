@@ -1,4 +1,4 @@
-"""A fast, exact kernel two-sample test, and an audit of LIME explanations built on it."""
+"""A fast kernel two-sample test, a comparison of tables, and an audit of LIME and SHAP."""
 
 from importlib import import_module as _import_module
 from typing import TYPE_CHECKING as _TYPE_CHECKING

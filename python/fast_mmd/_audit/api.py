@@ -37,11 +37,13 @@ def audit_tabular(
     progress: Progress = "auto",
     checkpoint: PathLike | None = None,
 ) -> AuditReport:
-    """Measure how well a tabular model's LIME explanations hold on real data.
+    """Judge whether a tabular model's explanations deserve trust.
 
-    The explainer runs once for each instance. Its first n samples are compared with the
-    instance's n nearest rows in `reference`: by MMD tests of the inputs (data shift) and of the
-    model's outputs (label shift) [1]_, by effect sizes, and by the surrogate's error on both.
+    Each instance is explained, and the explanation is scored: whether its top columns decide the
+    output, whether its weights hold on real neighbors, and whether another run would agree.
+    `AuditReport.verdict` pools those scores. To show why they are low, n of the explainer's
+    samples are compared with the instance's n nearest rows in `reference`, by MMD tests of the
+    inputs (data shift) and of the model's outputs (label shift) [1]_.
 
     Parameters
     ----------
@@ -55,13 +57,21 @@ def audit_tabular(
         default embedding see the column's median.
     instances : DataFrame, Series or array
         The rows to explain.
-    explainer : LimeTabularExplainer, LocalExplainer or a dict of them by name, optional
+    explainer : optional
         By default, lime's default explainer built on `reference`. Yours is copied, not changed.
-        The codes of its categories come from its ``categorical_names``.
+        It may be a LimeTabularExplainer, whose ``categorical_names`` give its categories' codes;
+        a `LocalExplainer`; one of shap's; attributions, as a shap.Explanation, frame or array with
+        a row for each instance; a function ``explain(predict, instance, seed)`` that returns a
+        weight for each column; or a dict of any of these by name.
     n_neighbors : int or list of int, optional
         The n to compare at. By default a quarter of `reference`, at most 100.
     categorical : list of names or positions, optional
         Numeric columns to treat as categories, besides those that the explainer has as such.
+    ignore : list of names or positions, optional
+        Columns that reach the model with the instance's value, and are neither sampled nor
+        embedded, such as an identifier.
+    top_k : int, default 3
+        How many of an explanation's largest terms are scored. At most, half of the columns are.
     label : optional
         A value of the estimator's ``classes_``, or a column of the function's output. By
         default, each instance's predicted class.
@@ -72,7 +82,8 @@ def audit_tabular(
     metric : str or callable, default "euclidean"
         The scikit-learn metric that picks the neighbors. Nothing else uses it.
     explain_kwargs : dict, optional
-        Passed to the explainer's ``explain_instance``, such as ``{"num_features": 5}``.
+        Passed to lime's ``explain_instance`` or to shap's call, such as
+        ``{"num_features": 5}``.
     alpha : float, default 0.05
         The level at which the report counts a test as rejecting.
     n_permutations : int, default 999
@@ -137,7 +148,7 @@ def audit_text(
     progress: Progress = "auto",
     checkpoint: PathLike | None = None,
 ) -> AuditReport:
-    """Measure how well a text model's LIME explanations hold on real documents.
+    """Judge whether a text model's LIME explanations deserve trust.
 
     Parameters
     ----------
@@ -153,7 +164,7 @@ def audit_text(
     embed : callable or "model", optional
         Maps a list of strings to dense or sparse vectors. By default, L2-normalized TF-IDF of
         the words in `reference`, or of characters for scripts such as Chinese, Thai and Hindi.
-    n_neighbors, label, metric, explain_kwargs, alpha, n_permutations : optional
+    n_neighbors, top_k, label, metric, explain_kwargs, alpha, n_permutations : optional
         As for `audit_tabular`.
     random_state, n_jobs, progress, checkpoint : optional
         As for `audit_tabular`.
@@ -195,10 +206,10 @@ def audit_images(
     progress: Progress = "auto",
     checkpoint: PathLike | None = None,
 ) -> AuditReport:
-    """Measure how far the samples behind an image model's LIME explanations are from real images.
+    """Judge whether an image model's LIME explanations deserve trust.
 
-    Real images share no superpixels with the instance, so ``rmse_real`` is missing. Only one
-    batch of images is in memory at a time.
+    Real images share no superpixels with the instance, so ``fit_real`` and ``rmse_real`` are
+    missing. Only one batch of images is in memory at a time.
 
     Parameters
     ----------
@@ -214,7 +225,7 @@ def audit_images(
     embed : callable or "model"
         Required. Maps a batch of images to vectors. With "model", `model` returns
         ``(predictions, embeddings)`` and runs once for each image.
-    n_neighbors, label, metric, explain_kwargs, alpha, n_permutations : optional
+    n_neighbors, top_k, label, metric, explain_kwargs, alpha, n_permutations : optional
         As for `audit_tabular`.
     random_state, n_jobs, progress, checkpoint : optional
         As for `audit_tabular`.
@@ -265,20 +276,22 @@ def compare_explainers(
     """Audit lime beside the remedies, on the same instances and neighbors.
 
     `reference` is split at random: one half builds the explainers, and the other judges them.
-    They are "lime", "lime-continuous" (without discretization), and a `LocalExplainer` named
-    "<sampler>+<surrogate>" for each pairing. Compare them by effect size, such as ``rmse_real``
-    and ``shift_ratio``: the tests reject even good samplers.
+    They are "lime", "lime-continuous" (without discretization), "lime-local" (also sampled around
+    the instance, with a narrower kernel), and `LocalExplainer`s named "<sampler>+<surrogate>". If
+    one is clearly better than the first, the report prints the code that builds it.
 
     Parameters
     ----------
     model, reference, instances
         As for `audit_tabular`.
+    explainer : optional
+        Yours, as for `audit_tabular`. It comes first, so that the others are set against it.
     n_neighbors : int or list of int, optional
         By default a quarter of the judging half, at most 100. The remedies are built with the
         same n, or with the largest of several.
     explain_kwargs : dict, optional
         ``num_features`` and ``num_samples`` go to every explainer, and the rest to lime's.
-    categorical, label, embed, metric, alpha, n_permutations : optional
+    categorical, ignore, top_k, label, embed, metric, alpha, n_permutations : optional
         As for `audit_tabular`.
     random_state, n_jobs, progress, checkpoint : optional
         As for `audit_tabular`.

@@ -53,7 +53,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="fast-mmd",
-        description="A fast, exact kernel two-sample test, and an audit of LIME and SHAP.",
+        description="Test two samples, compare two tables, or audit LIME and SHAP explanations.",
         epilog=_EXAMPLES,
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
