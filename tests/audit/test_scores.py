@@ -169,3 +169,22 @@ def test_limes_estimated_stability_is_that_of_real_reruns(name):
     case = stability.CASES[name]()
     estimate = np.mean([stability.estimates(case, seed)[0] for seed in range(3)])
     assert estimate == pytest.approx(stability.real_stability(case, n_reruns=8), abs=0.05)
+
+
+def test_the_only_column_of_a_table_is_not_called_wrong(quick):
+    rows = np.random.default_rng(0).normal(size=(100, 1))
+    report = audit_tabular(
+        lambda x: x[:, 0],
+        rows[12:],
+        rows[:12],
+        explainer=rows[:12],
+        **quick | {"explain_kwargs": None},
+    )
+    assert set(report.verdict()["outcome"]) == {"unsure"}
+    assert "with one column" in " ".join(str(report).split())
+
+
+def test_copies_of_one_instance_are_not_passed_off_as_many(quick):
+    rows = np.random.default_rng(0).normal(size=(100, 4))
+    report = audit_tabular(lambda x: x[:, 0], rows[1:], rows[[0] * 12], **quick)
+    assert "copies of only 1" in " ".join(str(report).split())

@@ -13,6 +13,7 @@ from fast_mmd._audit.tabular.hidden_codes import hidden_codes
 from fast_mmd._domains import all_digests
 from fast_mmd._domains.images import conversions
 from fast_mmd._explainers.local import LocalAdapter
+from fast_mmd._report.verdict import MIN_INSTANCES
 from fast_mmd._wording import column, column_option, series
 
 _OWN_DATA = (
@@ -40,6 +41,12 @@ def find_cautions(
     model = plan.model
     if doubt := model.predictor.doubts(plan.reference.outputs, model.column is not None):
         yield Caution(doubt)
+    n_distinct = len(np.unique(instances.digests))
+    if n_distinct < MIN_INSTANCES <= len(instances.digests):
+        yield Caution(
+            f"The instances are copies of only {n_distinct}, so the verdict and its intervals say "
+            "nothing about others."
+        )
     if model.domain.kind == "image":
         yield from map(Caution, conversions(inputs.rows, instances.rows))
     if plan.table is None:

@@ -31,6 +31,7 @@ _MISSES_ITSELF = (
     "The surrogate misses the model's output for its own instance by more than the standard "
     "deviation of all outputs, so do not read its weights as adding up to that output."
 )
+_ONE_COLUMN = "with one column, every explanation names the same"
 _NOT_RERUN = "only some instances are explained again to measure it"
 
 
@@ -141,6 +142,8 @@ def _judge(
         judgment.scores["sufficiency_model"] = score
         score = sufficiency.in_real_rows(target, named, neighborhood.digest, rng)
         judgment.scores["sufficiency_real"] = score
+        if n_parts == 1:  # The model was still asked, to see whether it repeats itself.
+            judgment.scores |= dict.fromkeys(judgment.scores, _ONE_COLUMN)
         is_changed = abs(filled - target.output) > _NOTABLE_CHANGE * target.unit
         if is_changed and judgment.is_repeatable and explainer.family.endswith("lime"):
             judgment.notes.append(_ANOTHER_ROW)

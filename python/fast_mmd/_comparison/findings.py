@@ -178,6 +178,8 @@ def _columns(record: ComparisonRecord) -> Iterator[Finding]:
         has_values = not each.change.startswith("missing")
         if has_values and each.effect > _BOOKKEEPING_EFFECT.get(each.kind, 1):
             advice = "If it only dates or numbers the rows, leave it out:"
+            if each.kind == "number":
+                advice = f"Check that its unit is the same. {advice}"
             code = [column_option("ignore", "--drop", [each.name], record.settings.command)]
         headline = f"{column(each.name)} changed ({figures}):"
         yield Finding(headline, f"{each.change}.", advice, "mixed", tuple(code))

@@ -41,8 +41,13 @@ def _how_to_read(view: View, checks: dict[str, Check]) -> Iterator[Finding]:
         compare = f"Look for a better explainer with {how}."
 
     if sufficiency == ("pass", "fail"):
-        why = "They work on invented rows only, so the model may treat real rows otherwise."
-        yield Finding("Do not rely on the named columns.", f"{why} {compare}".strip())
+        why = (
+            "The model may treat real rows otherwise, or the columns may be so correlated that "
+            "any others match as well."
+        )
+        yield Finding(
+            "The named columns stand out on invented rows only.", f"{why} {compare}".strip()
+        )
     elif sufficiency == ("fail", "pass"):
         why = "They may only go along with the columns that the model uses."
         yield Finding("Do not take the named columns for the reason.", f"{why} {compare}".strip())

@@ -109,7 +109,7 @@ def _weights(view: View, check: Check | None) -> Finding:
     question = "Do the weights hold on real neighbors?"
     if check is None:
         reasons = {
-            "tabular": "This explainer has no surrogate to predict them with.",
+            "tabular": "Without a surrogate, nothing tests their signs and sizes.",
             "text": "Real documents differ mostly in words that have no weight.",
             "image": "Real images share no superpixels with the instance.",
         }
