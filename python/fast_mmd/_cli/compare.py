@@ -42,7 +42,6 @@ def add_parser(subparsers: options.Subparsers) -> None:
     )
     parser.add_argument("a", type=Path, metavar="A", help="the reference table")
     parser.add_argument("b", type=Path, metavar="B", help="the current table")
-    options.add_group(parser)
     parser.add_argument(
         "--alpha",
         type=_fraction(allow_zero=False),
@@ -56,15 +55,7 @@ def add_parser(subparsers: options.Subparsers) -> None:
         metavar="EFFECT",
         help="exit with 1 if a column differs by a larger effect, or with 0 on any difference",
     )
-    parser.add_argument(
-        "--permutations",
-        type=options.whole_number(1, MAX_TABLE_PERMUTATIONS),
-        default=999,
-        metavar="B",
-        help="number of random splits (default: 999)",
-    )
-    options.add_seed(parser)
-    parser.add_argument("--json", action="store_true", help="print the result as one JSON object")
+    options.add_test_options(parser, MAX_TABLE_PERMUTATIONS)
     parser.add_argument(
         "--out", type=Path, metavar="DIR", help=f"write {', '.join(_FILES)} into this folder"
     )

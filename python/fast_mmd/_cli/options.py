@@ -59,11 +59,20 @@ def add_n(parser: argparse.ArgumentParser, default: str) -> None:
     )
 
 
-def add_group(parser: argparse.ArgumentParser) -> None:
-    """Add --group."""
+def add_test_options(parser: argparse.ArgumentParser, max_permutations: int) -> None:
+    """Add the options of a permutation test of two files."""
     parser.add_argument(
         "--group", metavar="COLUMN", help="a column that marks dependent rows, such as a customer's"
     )
+    parser.add_argument(
+        "--permutations",
+        type=whole_number(1, max_permutations),
+        default=999,
+        metavar="B",
+        help="number of random splits; p is at least 1 / (B + 1) (default: 999)",
+    )
+    add_seed(parser)
+    parser.add_argument("--json", action="store_true", help="print the result as one JSON object")
 
 
 def add_seed(parser: argparse.ArgumentParser) -> None:

@@ -60,16 +60,7 @@ def add_parser(subparsers: options.Subparsers) -> None:
         default="gaussian",
         help="with energy, MMD² is the energy distance (default: gaussian)",
     )
-    options.add_group(parser)
-    parser.add_argument(
-        "--permutations",
-        type=options.whole_number(1, MAX_PERMUTATIONS),
-        default=999,
-        metavar="B",
-        help="number of random splits; p is at least 1 / (B + 1) (default: 999)",
-    )
-    options.add_seed(parser)
-    parser.add_argument("--json", action="store_true", help="print the result as one JSON object")
+    options.add_test_options(parser, MAX_PERMUTATIONS)
     options.add_table_options(parser)
     parser.set_defaults(run=_run)
 
