@@ -87,9 +87,7 @@ def main():
     warnings.simplefilter("ignore", UserWarning)
     titles = " | ".join(f'`"{method}"`' for method in METHODS)
     print(f"| Data | Without groups | {titles} |\n|{'---|' * 5}")
-    for name, draw in (
-        NULLS | {"Power: 60 customers in both, shifted": customers(0, 60, 0.12)}
-    ).items():
+    for name, draw in NULLS.items():
         ungrouped = rejections(draw, n_runs // 5, grouped=False, method="binned")
         cells = [describe(rejections(draw, n_runs, method=method)) for method in METHODS]
         print(f"| {name} | {ungrouped.statistic:.0%} | {' | '.join(cells)} |", flush=True)
