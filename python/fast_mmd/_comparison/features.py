@@ -45,7 +45,7 @@ def column_sums(column: PooledColumn, bin_of_rows: np.ndarray, n_bins: int) -> l
         products = (table.multiply(1 / shares) @ table.T).toarray() - np.outer(present, present)
         return [_factor(products, 1e-12)[0], missing]
 
-    places = bin_of_rows * np.intp(n_levels + 1) + column.codes
+    places = bin_of_rows.astype(np.intp) * (n_levels + 1) + column.codes
     counts = np.bincount(places, minlength=n_bins * (n_levels + 1)).reshape(n_bins, -1)[:, :-1]
     if column.ranks is None:
         features = np.diag(shares**-0.5)

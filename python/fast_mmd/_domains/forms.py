@@ -77,10 +77,10 @@ def _to_pandas(cells: nw.Series[Any]) -> pd.Series:
         return pd.Series(cells.to_numpy())
     if cells.dtype == nw.String and cells.null_count() < len(cells):
         # A Python string for each cell would take far more time and memory than the table does.
-        distinct = cells.unique().to_list()
+        distinct = cells.drop_nulls().unique().to_list()
         codes = cells.replace_strict(distinct, [*range(len(distinct))], return_dtype=nw.Int64)
-        typed = infer_types(pd.Series(distinct, dtype=object))
-        return typed.take(codes.to_numpy()).reset_index(drop=True)
+        typed = infer_types(pd.Series([*distinct, None], dtype=object))
+        return typed.take(codes.fill_null(len(distinct)).to_numpy()).reset_index(drop=True)
     return infer_types(pd.Series(cells.to_list(), dtype=object))
 
 
