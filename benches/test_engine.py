@@ -78,6 +78,7 @@ def test_ten_times_the_permutations(compare):
     compare(many, few, rounds=3, at_most=10)
 
 
+@pytest.mark.filterwarnings("ignore:the bandwidth")  # The smallest see nothing in many columns.
 @pytest.mark.parametrize(("n_rows", "n_columns"), [(300, 2), (1000, 10), (500, 1), (500, 1024)])
 def test_adaptive_against_its_eight_single_tests(compare, n_rows, n_columns):
     x, y = normal(n_rows, n_columns)

@@ -77,7 +77,11 @@ class DelimitedText:
         data, separator = self.data, self.separator.encode()
         if re.compile(self._blank).match(data, self.start, end):
             return None
-        if re.compile(b"\n" + self._blank).search(data, self.start, end):
+        # Looking at the lines' first bytes spares most files the slower search for a blank line.
+        text = np.frombuffer(data, np.uint8)[self.start : end]
+        firsts = np.bincount(text[1:][text[:-1] == ord("\n")], minlength=256)
+        may_be_blank = firsts[list(b' \t"`\r\n' + separator)].any()
+        if may_be_blank and re.compile(b"\n" + self._blank).search(data, self.start, end):
             return None
         others = bytes(set(range(256)) - set(separator + b"\r\n"))
         steps = range(self.start, end, 2**20)  # One slice would copy the whole file.
@@ -113,7 +117,7 @@ class DelimitedText:
                     engine="c" if self.separator.isascii() else "python",
                     header=None,
                     names=range(length),
-                    skipinitialspace=True,
+                    skipinitialspace=self._is_padded,  # pandas is much faster without it.
                     quoting=self._quoting,
                     skip_blank_lines=False,
                     keep_default_na=False,
@@ -128,6 +132,13 @@ class DelimitedText:
         stream = io.BytesIO(self.data)  # This shares the bytes, where a slice would copy them.
         stream.seek(self.start)
         return stream
+
+    @cached_property
+    def _is_padded(self) -> bool:
+        """Whether any cell may start with a space."""
+        first = self.data.find(b" ", self.start)
+        padding = re.compile(rb" (?<![^%b\r\n] )" % self._gap)
+        return first == self.start or (first >= 0 and bool(padding.search(self.data, first)))
 
     @property
     def _quoting(self) -> Any:
