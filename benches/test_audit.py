@@ -57,16 +57,18 @@ CASES = {
 }
 
 
-@pytest.mark.parametrize("case", CASES)
-def test_an_audit_beside_lime_alone(compare, case):
+@pytest.mark.parametrize(
+    ("case", "count"), [*((case, 20) for case in CASES), ("200,000 rows", 100)]
+)
+def test_an_audit_beside_lime_alone(compare, case, count):
     model, rows, explainer, codes, predict = CASES[case]()
 
     def lime_alone():
-        for row in codes[:20]:
+        for row in codes[:count]:
             explainer.explain_instance(row, predict, top_labels=1)
 
     def audit():
-        audit_tabular(model, rows[20:], rows[:20], explainer=explainer, n_neighbors=100)
+        audit_tabular(model, rows[count:], rows[:count], explainer=explainer, n_neighbors=100)
 
     compare(audit, lime_alone, rounds=3, at_most=1.7)
 

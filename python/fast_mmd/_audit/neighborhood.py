@@ -11,9 +11,12 @@ from scipy import linalg
 
 from fast_mmd._domains import Batch, Matrix, Model, stack
 from fast_mmd._domains.base import MAX_SQUARABLE, too_large_to_square
-from fast_mmd._explainers.base import Explainer, Explanation, Recorder
+from fast_mmd._explainers.base import Explainer, Explanation, Recorder, UnexplainableError
 from fast_mmd._neighbors import NeighborSearch
 from fast_mmd._progress import Progress, ProgressBar
+
+_LONG_TABLE = 20_000
+_EVALUATED_ROWS = 5_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,7 +24,8 @@ class Reference:
     """The real `rows`, with each one's embedding, model outputs and digest.
 
     `rows` is None for images: no surrogate predicts them, and they would be costly to send.
-    `held` are the cells of a table's ignored columns.
+    `held` are the cells of a table's ignored columns. A long table would cost the model more than
+    the explanations do, so it has `outputs` only for a random `subset` of its positions.
     """
 
     rows: Batch
@@ -30,30 +34,38 @@ class Reference:
     digests: np.ndarray
     metric: Any = "euclidean"
     held: Batch = None
+    subset: np.ndarray | None = None
 
     @classmethod
     def evaluate(
         cls, model: Model, rows: Batch, *, metric: Any = "euclidean", progress: Progress = False
     ) -> Reference:
         """Run `model` and its embedding once on `rows`, a batch at a time."""
+        subset = None
+        if model.domain.kind == "tabular" and model.embed != "model" and len(rows) > _LONG_TABLE:
+            # Whatever the audit's seed, these must give the same fingerprint of the model.
+            subset = np.sort(np.random.RandomState(0).permutation(len(rows))[:_EVALUATED_ROWS])
         outputs, embeddings, digests = [], [], []
         with ProgressBar(progress, len(rows), "Reference") as bar:
             for own_model, batch in model.batches(rows):
-                output, embedding = own_model.evaluate(batch, len(batch))
-                outputs.append(output)
+                if subset is None:
+                    output, embedding = own_model.evaluate(batch, len(batch))
+                    outputs.append(output)
+                else:
+                    embedding = model.embedding(batch)
                 embeddings.append(embedding)
                 digests.append(model.domain.digests(batch))
                 bar.advance(len(batch))
         _check_widths(embeddings)
+        if subset is not None:
+            outputs.append(_outputs(model, rows, model.held, subset))
         kept = None if model.domain.kind == "image" else rows
-        reference = cls(
-            kept, stack(embeddings), stack(outputs), np.concatenate(digests), metric, model.held
-        )
-        finite = np.isfinite(reference.outputs).all(axis=1)
-        if not finite.all():
+        parts = stack(embeddings), stack(outputs), np.concatenate(digests)
+        reference = cls(kept, *parts, metric, model.held, subset)
+        if len(wrong := reference.evaluated[~np.isfinite(reference.outputs).all(axis=1)]):
             raise ValueError(
-                f"model returned NaN or infinity for {np.count_nonzero(~finite):,} rows of "
-                f"reference, first at position {finite.argmin()}: make it handle them, or drop them"
+                f"model returned NaN or infinity for {len(wrong):,} rows of reference, first at "
+                f"position {wrong[0]}: make it handle them, or drop them"
             )
         if too_large_to_square(reference.embedding):
             raise ValueError(
@@ -63,7 +75,18 @@ class Reference:
         return reference
 
     def __len__(self) -> int:
-        return len(self.outputs)
+        return len(self.digests)
+
+    @property
+    def evaluated(self) -> np.ndarray:
+        """The positions of the rows that `outputs` belong to."""
+        return np.arange(len(self)) if self.subset is None else self.subset
+
+    def outputs_at(self, positions: np.ndarray, model: Model) -> np.ndarray:
+        """Return the outputs of any rows. For a long table, that calls `model`."""
+        if self.subset is None:
+            return self.outputs[positions]
+        return _outputs(model, self.rows, self.held, positions)
 
     @cached_property
     def spreads(self) -> np.ndarray:
@@ -85,6 +108,11 @@ class Reference:
     @cached_property
     def _search(self) -> NeighborSearch:
         return NeighborSearch(self.embedding, self.metric)
+
+
+def _outputs(model: Model, rows: Batch, held: Batch, positions: np.ndarray) -> np.ndarray:
+    own_model = model.holding(None if held is None else held.take(positions))
+    return own_model.outputs(model.domain.take(rows, positions))
 
 
 def _check_widths(embeddings: list[Matrix]) -> None:
@@ -162,10 +190,13 @@ class Neighborhood:
 
         (digest,) = domain.digests(instance)
         positions = reference.neighbors(samples.embedding[:1], n_neighbors, digest)
+        outputs = reference.outputs_at(positions, model)[:, recorder.column]
+        if not np.isfinite(outputs).all():
+            raise UnexplainableError("the model returned NaN or infinity for one of its neighbors")
         predict = explanation.predict
         neighbors = Rows(
             reference.embedding[positions],
-            reference.outputs[positions, recorder.column],
+            outputs,
             None if predict is None else predict(domain.take(reference.rows, positions)),
         )
         return cls(explanation, recorder, samples, neighbors, positions, digest)

@@ -104,10 +104,14 @@ def make_plan(request: Request, inputs: Inputs, checkpoint: Checkpoint) -> tuple
         reference = Reference.evaluate(
             model.holding(held), rows, metric=request.metric, progress=progress
         )
-    checkpoint.start(
-        {**identity, "reference": reference.digests},
-        {"model": reference.outputs, "embed": reference.embedding},
-    )
+        if checkpoint.is_kept:
+            checkpoint.start(
+                {**identity, "reference": reference.digests},
+                {
+                    "model": reference.outputs_at(np.arange(len(reference)), model),
+                    "embed": reference.embedding,
+                },
+            )
     table = None
     if isinstance(domain, TabularDomain):
         table = TableDiagnostics(domain, reference, inputs, explainers.values(), checkpoint.seed)

@@ -95,11 +95,14 @@ class Model:
             return outputs, None
         if self.embed == "model":
             return outputs, _check_embedding(vectors, len(batch))[:n_embedded]
-        head = self.domain.take(batch, range(n_embedded))
+        return outputs, self.embedding(self.domain.take(batch, range(n_embedded)))
+
+    def embedding(self, batch: Batch) -> Matrix:
+        """Return the embedding of `batch`, unless it is the model that gives that."""
         if callable(self.embed):
-            return outputs, _check_embedding(self.embed(self.domain.present(head)), n_embedded)
+            return _check_embedding(self.embed(self.domain.present(batch)), len(batch))
         assert self.default_embed is not None, "wrap the model with rows or embed"
-        return outputs, _check_embedding(self.default_embed(head), n_embedded)
+        return _check_embedding(self.default_embed(batch), len(batch))
 
     def batches(self, rows: Batch) -> Iterator[tuple[Model, Batch]]:
         """Yield `rows` in batches of at most `batch_size`, each with the model to give it to."""

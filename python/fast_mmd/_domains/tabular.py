@@ -61,11 +61,12 @@ class TabularDomain:
         missing = np.isnan(numbers)
         # In units of a power of two near each column's largest value, which is exact, squares
         # neither overflow nor vanish.
-        largest = np.where(missing, 0, np.abs(numbers)).max(axis=0)
+        largest = np.fmax.reduce(np.abs(numbers), axis=0, initial=0)
         unit = np.ldexp(1.0, np.frexp(largest)[1] - 1)
         numbers = numbers / unit
-        median = np.nanmedian(np.where(missing.all(axis=0), 0, numbers), axis=0)
-        numbers = np.where(missing, median, numbers)
+        numbers[:, missing.all(axis=0)] = 0
+        median = np.nanmedian(numbers, axis=0)
+        np.copyto(numbers, median, where=missing)
         # The standard deviation of equal values can be rounding noise rather than 0.
         scale = numbers.std(axis=0) * unit
         scale[(np.ptp(numbers, axis=0) == 0) | (scale == 0)] = 1
@@ -130,8 +131,8 @@ class TabularDomain:
             hashes = {code: digest(name.encode(errors="replace")) for code, name in names.items()}
             cells[:, j] = [hashes[code] for code in column]
         # This is `digest` of each row, without making a NumPy scalar of each.
-        joined = b"".join([sha256(row).digest()[:8] for row in cells])
-        return np.frombuffer(joined, "<u8").astype(np.uint64)
+        joined = b"".join([sha256(row).digest() for row in cells])
+        return np.frombuffer(joined, "<u8")[::4].astype(np.uint64)
 
     def default_embedding(self, reference: Any) -> tuple[Callable[[pd.DataFrame], Matrix], str]:
         return self.embed, "standardized numbers and one-hot categories"
@@ -146,9 +147,12 @@ class TabularDomain:
 
     def filled(self, codes: np.ndarray) -> np.ndarray:
         """Return encoded rows with its column's median for each missing number."""
+        missing = np.isnan(codes)
+        if not missing.any():
+            return codes
         medians = np.zeros(codes.shape[1])
         medians[self.schema.numeric] = self.median
-        return np.where(np.isnan(codes), medians, codes)
+        return np.where(missing, medians, codes)
 
     def embed(self, rows: pd.DataFrame) -> Matrix:
         """Return the standardized numeric columns, then each categorical one as a one-hot block.

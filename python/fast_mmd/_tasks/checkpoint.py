@@ -60,6 +60,11 @@ class Checkpoint:
         resumed = self._header if random_state is None else None
         self.seed = draw_seed(random_state) if resumed is None else resumed.seed
 
+    @property
+    def is_kept(self) -> bool:
+        """Whether there is a file."""
+        return self._path is not None
+
     def check(self, settings: Mapping[str, object]) -> None:
         """Refuse a file from a run with other `settings`, which errors name by their keys."""
         if self._header is None:

@@ -60,7 +60,9 @@ class TableDiagnostics:
                 columns, categories = explainer.spellings()
                 self._column_names |= {} if domain.schema.form.has_names else columns
                 category_names |= categories
-        self._support = Support(domain.including(real), real, self.identifiers, category_names)
+        wider = domain.including(real)
+        codes = self.codes if real is rows else wider.filled_codes(real)
+        self._support = Support(wider, codes, self.identifiers, category_names)
         self._n_missing = rows.isna().sum().tolist()
         self._sizes = inputs.sizes
 

@@ -46,14 +46,14 @@ class _Probe:
         self, model: Model, reference: Reference, table: TableDiagnostics, command: bool
     ) -> None:
         self._table, self._command = table, command
-        positions = np.linspace(
-            0, len(table.codes) - 1, min(len(table.codes), _PROBED_ROWS), dtype=int
-        )
+        n_evaluated = len(reference.outputs)
+        chosen = np.linspace(0, n_evaluated - 1, min(n_evaluated, _PROBED_ROWS), dtype=int)
+        positions = reference.evaluated[chosen]
         self._codes = table.domain.schema.encode(table.domain.take(reference.rows, positions))
         self._model = model.holding(
             None if reference.held is None else reference.held.take(positions)
         )
-        self._outputs = reference.outputs[positions]
+        self._outputs = reference.outputs[chosen]
         self._jump = _JUMP * np.ptp(reference.outputs, axis=0).max()
 
     def find(self) -> list[int]:
@@ -99,4 +99,5 @@ class _Probe:
 
 
 def _is_whole(values: np.ndarray) -> bool:
-    return bool((values == np.trunc(values)).all() and values.min() < values.max())
+    # The first value alone rules out most columns of fractions.
+    return bool(values[0] % 1 == 0 and (values == np.trunc(values)).all() and np.ptp(values) > 0)

@@ -29,7 +29,7 @@ _LOOKUPS_PER_BLOCK = 1_000_000
 
 
 class Support:
-    """The values, pairs of categories and one-hot groups that occur in the real `rows`.
+    """The values, pairs of categories and one-hot groups of the real rows, given as `codes`.
 
     Every value of the `identifiers` is new, which would drown all else, so they do not count.
     `category_names` has the user's names for the codes in some columns.
@@ -38,12 +38,12 @@ class Support:
     def __init__(
         self,
         domain: TabularDomain,
-        rows: pd.DataFrame,
+        codes: np.ndarray,
         identifiers: list[int],
         category_names: Mapping[int, Any],
     ) -> None:
         self.domain = domain
-        self._codes = codes = domain.filled_codes(rows)
+        self._codes = codes
         self._category_names = category_names
         self._low, self._high = codes.min(axis=0), codes.max(axis=0)
         self._counted = ~np.isin(np.arange(codes.shape[1]), identifiers)

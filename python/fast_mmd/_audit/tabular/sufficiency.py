@@ -23,12 +23,14 @@ class Sufficiency:
     def __init__(
         self, domain: TabularDomain, reference: Reference, rng: np.random.Generator
     ) -> None:
-        positions = rng.choice(len(reference), min(len(reference), _MAX_SEARCHED_ROWS), False)
+        n_evaluated = len(reference.outputs)
+        chosen = rng.choice(n_evaluated, min(n_evaluated, _MAX_SEARCHED_ROWS), replace=False)
+        positions = reference.evaluated[chosen]
         rows = domain.take(reference.rows, positions)
         self._domain = domain
         self._codes = domain.schema.encode(rows)
         self._columns = np.ascontiguousarray(self._scaled(domain.filled_codes(rows)).T)
-        self._outputs = reference.outputs[positions]
+        self._outputs = reference.outputs[chosen]
         self._digests = reference.digests[positions]
 
     def in_model(
@@ -78,7 +80,7 @@ class Sufficiency:
         np.put_along_axis(members, sets.reshape(len(members), -1), 1, axis=1)
         distances = members @ gaps + _TIE_BREAKER * rng.random(n_rows)
         distances[:, twin] = np.inf
-        matches = np.argpartition(distances, n_matches - 1, axis=1)[:, :n_matches]
+        matches = _smallest(distances, n_matches)
         with np.errstate(over="ignore"):
             errors = np.square(target.changes(self._outputs[matches, target.column])).mean(axis=1)
         return improvement(errors[0], errors[1:].mean())
@@ -86,3 +88,14 @@ class Sufficiency:
     def _scaled(self, codes: np.ndarray) -> np.ndarray:
         codes[:, self._domain.schema.numeric] = self._domain.standardize(codes)
         return codes
+
+
+def _smallest(values: np.ndarray, count: int) -> np.ndarray:
+    """Return the positions of the `count` smallest values of each row, faster than a partition."""
+    # Each of `count` stretches holds a value at or below this limit, and few others are.
+    starts = np.arange(count) * values.shape[1] // count
+    limits = np.minimum.reduceat(values, starts, axis=1).max(axis=1, keepdims=True)
+    rows, positions = np.divmod(np.flatnonzero(values <= limits), values.shape[1])
+    order = np.lexsort((values[rows, positions], rows))
+    firsts = np.searchsorted(rows, np.arange(len(values)))
+    return positions[order[firsts[:, None] + np.arange(count)]]
