@@ -7,7 +7,7 @@ mod bins;
 mod splits;
 
 pub use bins::GroupBins;
-pub use splits::{GroupSplits, Members, Tally};
+pub use splits::GroupSplits;
 
 use std::ops::Range;
 

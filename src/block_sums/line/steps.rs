@@ -78,7 +78,7 @@ impl Walk {
         for step in steps.steps[block * SIZE..].iter().take(SIZE) {
             let is_unmarked = (marks & 1).simd_eq(0);
             let weights = [is_unmarked.select(zero, one), is_unmarked.select(one, zero)];
-            marks = marks >> 1;
+            marks >>= 1;
             for side in 0..2 {
                 let change = sums[side].mul_add(step.per_sum, counts[side] * step.per_count);
                 sums[side] += change;
