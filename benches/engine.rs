@@ -5,10 +5,10 @@ use std::time::Duration;
 
 use criterion::{BenchmarkId, Criterion, criterion_group, criterion_main};
 use fast_mmd::stages::{
-    Digit, Distances, FixedPoint, Gaussian, Kernel, Region, Splits, median_of_tiles, sweep,
+    Digit, Distances, FixedPoint, Kernel, Profile, Radial, Region, Splits, median_of_tiles, sweep,
 };
 use fast_mmd::{
-    Bandwidth, Estimator, InstructionSet, Method, Permutations, Pooled, Sample, Threads, Workers,
+    Bandwidth, Design, InstructionSet, Permutations, Pooled, Sample, Shape, Threads, Workers,
     mmd_test,
 };
 use rand::prelude::*;
@@ -35,15 +35,11 @@ fn stages(criterion: &mut Criterion) {
         let workers = &Workers::new(Threads::Exactly(1)).using(set);
         let distances = Distances::new(&halves(&values, 10), 1.0, workers).unwrap();
         let median = || median_of_tiles(&distances, 0, workers).unwrap().0;
-        let kernel = Gaussian::new(&distances, median().sqrt());
-        let splits = Splits::new(1000, 1000, PERMUTATIONS.count, PERMUTATIONS.seed).unwrap();
+        let profile = Profile { shape: Shape::Gaussian, bandwidth: median().sqrt() };
+        let kernel = Radial::new(&distances, profile);
+        let splits = Splits::new([1000, 1000, 0], PERMUTATIONS.count, PERMUTATIONS.seed).unwrap();
         let batch = splits.batch(0..1000, workers).unwrap();
-        let fixed = FixedPoint::new(
-            &kernel,
-            kernel.range(workers).unwrap(),
-            (1000, 1000),
-            Estimator::Unbiased,
-        );
+        let fixed = FixedPoint::new(&kernel, None, kernel.range(workers).unwrap(), [1000, 1000]);
 
         let stream = |matrix| {
             sweep(matrix, Region::ALL, 0.0, workers, || Ok(()), |(), _, tile| _ = black_box(tile))
@@ -55,11 +51,7 @@ fn stages(criterion: &mut Criterion) {
         bench("median", &|| _ = black_box(median()));
         bench("kernel", &|| _ = black_box(stream(&kernel)));
         bench("splits", &|| _ = black_box(splits.batch(0..1000, workers)));
-        bench("block_sums", &|| {
-            fixed
-                .evaluate(Digit::First, &batch, None, black_box(&mut [0.0; 1000]), workers)
-                .unwrap();
-        });
+        bench("block_sums", &|| _ = black_box(fixed.sums(Digit::First, &batch, None, workers)));
     }
 }
 
@@ -70,15 +62,8 @@ fn whole_tests(criterion: &mut Criterion) {
             let workers = Workers::new(Threads::Exactly(1)).using(set);
             group.bench_function(BenchmarkId::new(&case, set.name), |bencher| {
                 bencher.iter(|| {
-                    mmd_test(
-                        pooled,
-                        Bandwidth::MEDIAN,
-                        Estimator::Unbiased,
-                        Method::Full,
-                        PERMUTATIONS,
-                        &workers,
-                    )
-                    .unwrap()
+                    let kernel = (Shape::Gaussian, Bandwidth::MEDIAN);
+                    mmd_test(pooled, kernel, Design::full(PERMUTATIONS), &workers).unwrap()
                 });
             });
         }

@@ -4,12 +4,14 @@ use std::collections::HashMap;
 
 use fast_mmd::stages::Splits;
 use fast_mmd::{
-    Bandwidth, Block, Estimator, InstructionSet, LandmarkTest, Method, Permutations, Pooled,
-    Sample, TestResult, Threads, Values, Workers, median_bandwidth, mmd_test, mmd2, sampled_rows,
-    witness,
+    Bandwidth, Block, Design, Estimator, InstructionSet, LandmarkTest, Method, Permutations,
+    Points, Pooled, Sample, Shape, TestResult, Threads, Values, Workers, median_bandwidth,
+    mmd_test, mmd2, sampled_rows, witness,
 };
 use rand::prelude::*;
 use rand_distr::{Cauchy, StandardNormal};
+
+const GAUSSIAN: (Shape, Bandwidth) = (Shape::Gaussian, Bandwidth::MEDIAN);
 
 fn one_thread() -> Workers<'static> {
     Workers::new(Threads::Exactly(1))
@@ -88,9 +90,15 @@ impl Case {
         }
     }
 
-    fn kernel(&self, bandwidth: f64) -> Vec<Vec<f64>> {
+    fn kernel(&self, shape: Shape, bandwidth: f64) -> Vec<Vec<f64>> {
         let mut kernel = self.squared_distances();
-        kernel.iter_mut().flatten().for_each(|d| *d = (-*d / (2.0 * bandwidth * bandwidth)).exp());
+        for entry in kernel.iter_mut().flatten() {
+            *entry = match shape {
+                Shape::Gaussian => (-*entry / (2.0 * bandwidth * bandwidth)).exp(),
+                Shape::Laplace => (-entry.sqrt() / bandwidth).exp(),
+                Shape::Energy => -entry.sqrt(),
+            };
+        }
         kernel
     }
 }
@@ -111,7 +119,7 @@ fn textbook_mmd2(kernel: &[Vec<f64>], marked: &[bool], estimator: Estimator) -> 
 
 /// The splits that a test with these settings evaluates, the observed one first.
 fn marks(n_x: usize, n_y: usize, permutations: Permutations, len: usize) -> Vec<Vec<bool>> {
-    let splits = Splits::new(n_x, n_y, permutations.count, permutations.seed).unwrap();
+    let splits = Splits::new([n_x, n_y, 0], permutations.count, permutations.seed).unwrap();
     let batch = splits.batch(0..len, &one_thread()).unwrap();
     let is_marked =
         |split: usize, row: usize| (batch.block(row / 32)[split] >> (row % 32)) & 1 == 1;
@@ -135,31 +143,30 @@ fn assert_matches(result: &TestResult, expected: &[f64], context: &str) {
     assert!(pvalues.contains(&result.pvalue), "p-value: {context}");
 }
 
-fn check_whole_test(seed: u64, shape: [usize; 3]) {
+fn check_whole_test(seed: u64, shape: [usize; 3], kernel: Shape) {
     let random = &mut StdRng::seed_from_u64(seed);
     let case = Case::random(random, shape);
     let estimator = *[Estimator::Unbiased, Estimator::Biased].choose(random).unwrap();
     let bandwidth =
         Bandwidth { length: None, factor: *[0.03, 1.0, 1.0, 300.0].choose(random).unwrap() };
     let permutations = Permutations { count: random.random_range(1..40), seed };
+    let matrix = case.kernel(kernel, case.median() * bandwidth.factor);
+    // The energy kernel has no bound, so its accuracy is relative to its largest entry.
+    let unit = matrix.iter().flatten().fold(1.0, |largest, entry| entry.abs().max(largest));
     let run = |[x, y]: [Sample; 2], workers: &Workers| {
-        mmd_test(
-            Pooled::new(x, y).unwrap(),
-            bandwidth,
-            estimator,
-            Method::Full,
-            permutations,
-            workers,
-        )
-        .unwrap()
+        let design = Design { estimator, ..Design::full(permutations) };
+        let mut result =
+            mmd_test(Pooled::new(x, y).unwrap(), (kernel, bandwidth), design, workers).unwrap();
+        result.statistic /= unit;
+        result.null_distribution.iter_mut().for_each(|value| *value /= unit);
+        result
     };
 
     let first = run(case.storages()[0], &one_thread());
     let n_splits = first.null_distribution.len() + usize::from(!first.exact);
-    let kernel = case.kernel(case.median() * bandwidth.factor);
     let splits = marks(case.n_x, case.n_y, permutations, n_splits);
     let expected: Vec<f64> =
-        splits.iter().map(|split| textbook_mmd2(&kernel, split, estimator)).collect();
+        splits.iter().map(|split| textbook_mmd2(&matrix, split, estimator) / unit).collect();
     for set in InstructionSet::available() {
         for samples in case.storages() {
             let result = run(samples, &one_thread().using(set));
@@ -173,8 +180,21 @@ fn every_null_value_matches_the_textbook_wherever_tile_edges_fall() {
     let sizes = [2, 3, 29, 30, 31, 32, 33, 62, 64, 97];
     for (seed, (n_x, n_y)) in sizes.iter().flat_map(|&m| sizes.map(|n| (m, n))).enumerate() {
         for n_columns in [1, 3, 63 + seed % 4] {
-            check_whole_test((seed * 100 + n_columns) as u64, [n_x, n_y, n_columns]);
+            check_whole_test(
+                (seed * 100 + n_columns) as u64,
+                [n_x, n_y, n_columns],
+                Shape::Gaussian,
+            );
         }
+    }
+}
+
+#[test]
+fn every_null_value_of_the_other_kernels_matches_the_textbook() {
+    let shapes = [[2, 3, 2], [31, 33, 1], [64, 29, 3], [330, 331, 1], [97, 62, 100]];
+    for (seed, shape) in shapes.into_iter().cycle().take(20).enumerate() {
+        check_whole_test(seed as u64, shape, Shape::Laplace);
+        check_whole_test(seed as u64, shape, Shape::Energy);
     }
 }
 
@@ -182,7 +202,7 @@ fn every_null_value_matches_the_textbook_wherever_tile_edges_fall() {
 fn every_null_value_matches_the_textbook_in_one_long_column() {
     for seed in 0..24 {
         let (n_x, n_y) = [(330, 331), (2, 670), (600, 72)][seed as usize % 3];
-        check_whole_test(seed, [n_x, n_y, 1]);
+        check_whole_test(seed, [n_x, n_y, 1], Shape::Gaussian);
     }
 }
 
@@ -191,12 +211,13 @@ fn sparse_rows_with_common_and_rare_columns_give_the_dense_answers() {
     for (seed, shape) in [[3, 4, 50], [70, 90, 400], [1100, 1150, 24]].into_iter().enumerate() {
         let case = Case::wordy(&mut StdRng::seed_from_u64(seed as u64), shape);
         let run = |[x, y]: [Sample; 2], workers: &Workers| {
-            let (rule, permutations) = (Bandwidth::MEDIAN, Permutations { count: 15, seed: 0 });
+            let design = Design::full(Permutations { count: 15, seed: 0 });
             let pooled = Pooled::new(x, y).unwrap();
-            let test =
-                mmd_test(pooled, rule, Estimator::Unbiased, Method::Full, permutations, workers)
-                    .unwrap();
-            (test, witness(pooled, y, rule, workers).unwrap())
+            let test = mmd_test(pooled, GAUSSIAN, design, workers).unwrap();
+            (
+                test,
+                witness(pooled, Points { rows: y, own_sample: None }, GAUSSIAN, workers).unwrap(),
+            )
         };
         let (dense, dense_witness) = run(case.storages()[0], &one_thread());
         let expected = [&[dense.statistic], dense.null_distribution.as_slice()].concat();
@@ -234,7 +255,7 @@ fn whole_number_weights_repeat_rows_in_the_biased_statistic() {
         let weights: Vec<f64> = (0..750).map(|_| f64::from(random.random_range(0..3))).collect();
         let repeated: Vec<usize> =
             (0..750).flat_map(|row| vec![row; weights[row] as usize]).collect();
-        let kernel = case.kernel(case.median());
+        let kernel = case.kernel(Shape::Gaussian, case.median());
         let kernel: Vec<Vec<f64>> =
             repeated.iter().map(|&i| repeated.iter().map(|&j| kernel[i][j]).collect()).collect();
         let in_x: Vec<bool> = repeated.iter().map(|&row| row < 400).collect();
@@ -246,7 +267,7 @@ fn whole_number_weights_repeat_rows_in_the_biased_statistic() {
             let found = mmd2(
                 Pooled::new(x, y).unwrap(),
                 weights,
-                Bandwidth::MEDIAN,
+                GAUSSIAN,
                 Estimator::Biased,
                 &one_thread().using(set),
             );
@@ -264,15 +285,8 @@ fn the_thread_count_changes_no_bit() {
             let [one, three] = [1, 3].map(|n_threads| {
                 let workers = Workers::new(Threads::Exactly(n_threads)).using(set);
                 let permutations = Permutations { count: 999, seed: 0 };
-                mmd_test(
-                    Pooled::new(x, y).unwrap(),
-                    Bandwidth::MEDIAN,
-                    Estimator::Unbiased,
-                    Method::Full,
-                    permutations,
-                    &workers,
-                )
-                .unwrap()
+                mmd_test(Pooled::new(x, y).unwrap(), GAUSSIAN, Design::full(permutations), &workers)
+                    .unwrap()
             });
             assert!(one == three, "{shape:?}, {}", set.name);
         }
@@ -284,7 +298,7 @@ fn wide_rows_give_the_textbook_null() {
     for (seed, shape) in
         [[100, 93, 96], [130, 101, 517], [97, 160, 111], [96, 96, 128]].into_iter().enumerate()
     {
-        check_whole_test(seed as u64, shape);
+        check_whole_test(seed as u64, shape, Shape::Gaussian);
     }
 }
 
@@ -293,19 +307,13 @@ fn the_binned_test_has_the_textbook_statistic() {
     for (seed, shape) in [[400, 371, 3], [9, 700, 2], [650, 67, 5]].into_iter().enumerate() {
         let case = Case::random(&mut StdRng::seed_from_u64(seed as u64), shape);
         let in_x = Vec::from_iter((0..case.n_x + case.n_y).map(|row| row < case.n_x));
-        let expected = textbook_mmd2(&case.kernel(case.median()), &in_x, Estimator::Unbiased);
+        let expected =
+            textbook_mmd2(&case.kernel(Shape::Gaussian, case.median()), &in_x, Estimator::Unbiased);
         let run = |[x, y]: [Sample; 2], workers: &Workers| {
             let (pooled, permutations) =
                 (Pooled::new(x, y).unwrap(), Permutations { count: 20, seed: 0 });
-            mmd_test(
-                pooled,
-                Bandwidth::MEDIAN,
-                Estimator::Unbiased,
-                Method::Binned,
-                permutations,
-                workers,
-            )
-            .unwrap()
+            let design = Design { method: Method::Binned, ..Design::full(permutations) };
+            mmd_test(pooled, GAUSSIAN, design, workers).unwrap()
         };
         let null = run(case.storages()[0], &one_thread()).null_distribution;
         let expected = [&[expected], null.as_slice()].concat();
@@ -332,13 +340,21 @@ fn with_every_row_a_landmark_every_null_value_matches_the_textbook() {
 
         // The smaller bandwidth leaves no row near the center, so both kinds of distance are used.
         for (set, factor) in InstructionSet::available().flat_map(|set| [(set, 1.0), (set, 0.1)]) {
-            let (workers, kernel) = (&one_thread().using(set), case.kernel(factor * case.median()));
+            let (workers, kernel) =
+                (&one_thread().using(set), case.kernel(Shape::Gaussian, factor * case.median()));
             for ([sampled, _], values) in sampled.storages().into_iter().zip(storages) {
-                let test = LandmarkTest::new(sampled, sizes, n_rows, (None, &[factor]), 0, workers)
-                    .unwrap();
+                let test = LandmarkTest::new(
+                    sampled,
+                    (sizes, None),
+                    n_rows,
+                    (Shape::Gaussian, None, &[factor]),
+                    0,
+                    workers,
+                )
+                .unwrap();
                 let [x, y] = [0, 1].map(|sample| {
                     let block = Block { values: values[sample], sample, first_row: 0 };
-                    test.plan.sums(sampled, block, workers).unwrap()
+                    test.plan.sums(sampled, block, None, workers).unwrap()
                 });
                 let result = test.single([&x, &y], Estimator::Unbiased, 20, workers).unwrap();
                 let found = std::iter::once(result.statistic).chain(result.null_distribution);
