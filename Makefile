@@ -9,14 +9,18 @@ export VIRTUAL_ENV := $(abspath $(VENV))
 ENGINE := Cargo.toml Cargo.lock $(shell find src -name '*.rs')
 
 .PHONY: audit test lint format package bench bench-stages bench-scaling bench-peers calibration
-.PHONY: docs calibration-tables bench-evidently judge stability
+.PHONY: test-engine docs calibration-tables bench-evidently judge stability
 
 audit: $(VENV)/.product ## Audit LIME's explanations of a forest on real data
 	$(BIN)/fast-mmd audit
 
-test: $(VENV)/.tools ## Run all tests
-	cargo test --locked
+# Building the extension mostly keeps one core busy, so the engine's own tests run meanwhile.
+test: ## Run all tests
+	$(MAKE) --jobs 2 --no-print-directory test-engine $(VENV)/.tools
 	$(BIN)/pytest --numprocesses $(WORKERS) --dist loadfile $(ARGS)
+
+test-engine:
+	cargo test --locked
 
 lint: $(VENV)/.tools
 	$(BIN)/ruff check

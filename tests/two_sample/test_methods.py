@@ -80,6 +80,7 @@ def test_every_null_value_is_the_statistic_of_some_split_of_the_rows(method, est
 
 @STORES
 @ESTIMATORS
+@pytest.mark.filterwarnings("ignore:the bandwidth .* is so small")
 @pytest.mark.parametrize("factor", [0.1, 1, 4])
 @pytest.mark.parametrize(("sizes", "n_columns"), [((3, 4), 2), ((200, 150), 1), ((90, 210), 300)])
 def test_with_every_row_a_landmark_the_test_is_the_full_one(

@@ -66,6 +66,7 @@ def test_splits_that_nearly_tie_are_still_put_in_order(seed):
     assert mmd_test(x, y).pvalue == np.mean(null >= null[0] - 2e-14)
 
 
+@pytest.mark.filterwarnings("ignore:the bandwidth .* is so small")
 @pytest.mark.parametrize("bandwidth", [0.05, 3.0, 1e3, 1e5])
 @pytest.mark.parametrize("n_columns", [1, 3])
 def test_an_outlier_does_not_cost_the_null_its_accuracy(n_columns, bandwidth):

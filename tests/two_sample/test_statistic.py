@@ -48,6 +48,7 @@ def test_the_median_stays_exact_when_the_distances_are_not_all_kept(kind, n_colu
         assert median_bandwidth(x, n_threads=n_threads) == pytest.approx(expected, rel=1e-14, abs=0)
 
 
+@pytest.mark.filterwarnings("ignore:the bandwidth .* is so small")
 @given(samples(), ESTIMATORS, STORAGE, st.sampled_from([0.02, 1.0, 50.0]))
 def test_the_statistic_follows_the_definition(pair, estimator, store, factor):
     x, y = pair
@@ -130,7 +131,8 @@ def test_a_sentinel_as_large_as_a_float_can_be_is_just_an_outlier(n_columns):
 @pytest.mark.parametrize(("bandwidth", "expected"), [(5e-324, 2 / 400), (1e308, 0)])
 def test_extreme_bandwidths_give_the_limiting_kernels(bandwidth, expected, n_columns):
     x, y = np.random.default_rng(0).normal(size=(2, 400, n_columns))
-    result = mmd_test(x, y, bandwidth=bandwidth, estimator="biased")
+    with pytest.warns(UserWarning, match="little or no power"):
+        result = mmd_test(x, y, bandwidth=bandwidth, estimator="biased")
     assert result.statistic == pytest.approx(expected, abs=1e-14)
     assert result.pvalue == 1
 
