@@ -5,6 +5,8 @@ WORKERS ?= 2
 BIN := $(abspath $(VENV))/bin
 export PATH := $(BIN):$(PATH)
 export VIRTUAL_ENV := $(abspath $(VENV))
+# cargo would try to join make's pool of jobs, and warn that it cannot.
+unexport MAKEFLAGS MFLAGS
 
 ENGINE := Cargo.toml Cargo.lock $(shell find src -name '*.rs')
 
