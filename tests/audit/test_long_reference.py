@@ -65,3 +65,11 @@ def test_a_neighbor_without_an_output_skips_only_its_instance():
     report = audit_tabular(failing, TABLE, instances, **OPTIONS)
     assert report.to_frame()["label_shift"].notna().sum() == 1
     assert "NaN or infinity for one of its neighbors" in " ".join(str(report).split())
+
+
+def test_a_checkpoint_names_any_row_without_an_output(tmp_path):
+    def failing(rows):
+        return model(rows).mask(rows["a"] == TABLE["a"][0])
+
+    with pytest.raises(ValueError, match=r"NaN or infinity for 1 rows .* first at position 0:"):
+        audit_tabular(failing, TABLE, TABLE[5:7], checkpoint=tmp_path / "run.jsonl", **OPTIONS)

@@ -62,11 +62,7 @@ class Reference:
         kept = None if model.domain.kind == "image" else rows
         parts = stack(embeddings), stack(outputs), np.concatenate(digests)
         reference = cls(kept, *parts, metric, model.held, subset)
-        if len(wrong := reference.evaluated[~np.isfinite(reference.outputs).all(axis=1)]):
-            raise ValueError(
-                f"model returned NaN or infinity for {len(wrong):,} rows of reference, first at "
-                f"position {wrong[0]}: make it handle them, or drop them"
-            )
+        _check_finite(reference.outputs, reference.evaluated)
         if too_large_to_square(reference.embedding):
             raise ValueError(
                 f"embed gave values beyond {MAX_SQUARABLE:g}, whose distances overflow: "
@@ -87,6 +83,19 @@ class Reference:
         if self.subset is None:
             return self.outputs[positions]
         return _outputs(model, self.rows, self.held, positions)
+
+    def all_outputs(self, model: Model, progress: Progress) -> np.ndarray:
+        """Return the outputs of every row. For a long table, that calls `model`."""
+        if self.subset is None:
+            return self.outputs
+        parts = []
+        with ProgressBar(progress, len(self), "Reference") as bar:
+            for own_model, batch in model.holding(self.held).batches(self.rows):
+                parts.append(own_model.evaluate(batch)[0])
+                bar.advance(len(batch))
+        outputs = np.concatenate(parts)
+        _check_finite(outputs, np.arange(len(self)))
+        return outputs
 
     @cached_property
     def spreads(self) -> np.ndarray:
@@ -113,6 +122,15 @@ class Reference:
 def _outputs(model: Model, rows: Batch, held: Batch, positions: np.ndarray) -> np.ndarray:
     own_model = model.holding(None if held is None else held.take(positions))
     return own_model.outputs(model.domain.take(rows, positions))
+
+
+def _check_finite(outputs: np.ndarray, positions: np.ndarray) -> None:
+    wrong = positions[~np.isfinite(outputs).all(axis=1)]
+    if len(wrong):
+        raise ValueError(
+            f"model returned NaN or infinity for {len(wrong):,} rows of reference, first at "
+            f"position {wrong[0]}: make it handle them, or drop them"
+        )
 
 
 def _check_widths(embeddings: list[Matrix]) -> None:

@@ -107,10 +107,7 @@ def make_plan(request: Request, inputs: Inputs, checkpoint: Checkpoint) -> tuple
         if checkpoint.is_kept:
             checkpoint.start(
                 {**identity, "reference": reference.digests},
-                {
-                    "model": reference.outputs_at(np.arange(len(reference)), model),
-                    "embed": reference.embedding,
-                },
+                {"model": reference.all_outputs(model, progress), "embed": reference.embedding},
             )
     table = None
     if isinstance(domain, TabularDomain):
