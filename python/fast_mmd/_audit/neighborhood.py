@@ -120,8 +120,7 @@ class Reference:
 
 
 def _outputs(model: Model, rows: Batch, held: Batch, positions: np.ndarray) -> np.ndarray:
-    own_model = model.holding(None if held is None else held.take(positions))
-    return own_model.outputs(model.domain.take(rows, positions))
+    return model.holding(held, positions).outputs(model.domain.take(rows, positions))
 
 
 def _check_finite(outputs: np.ndarray, positions: np.ndarray) -> None:

@@ -99,10 +99,8 @@ def make_plan(request: Request, inputs: Inputs, checkpoint: Checkpoint) -> tuple
         # An "auto" bar vanishes when it is done, which leaves the instances' as the only one.
         progress: Any = "auto" if request.progress else False
         held = domain.held(request.reference, "reference")
-        if held is not None and inputs.positions is not None:
-            held = held.take(inputs.positions)
         reference = Reference.evaluate(
-            model.holding(held), rows, metric=request.metric, progress=progress
+            model.holding(held, inputs.positions), rows, metric=request.metric, progress=progress
         )
         if checkpoint.is_kept:
             checkpoint.start(

@@ -74,9 +74,11 @@ class Model:
         column = _find_column(label, labels, predictor)
         return cls(domain, predictor, column, embed, default_embed, embedding, batch_size, names)
 
-    def holding(self, held: Batch) -> Model:
-        """Return this model, set to get these cells of the ignored columns."""
-        return self if held is None else replace(self, held=held)
+    def holding(self, held: Batch, positions: np.ndarray | None = None) -> Model:
+        """Return this model, set to get these ignored cells, or their rows at `positions`."""
+        if held is None:
+            return self
+        return replace(self, held=held if positions is None else held.take(positions))
 
     def evaluate(self, batch: Batch, n_embedded: int = 0) -> tuple[np.ndarray, Matrix | None]:
         """Return the outputs for `batch`, and the embedding of its first `n_embedded` rows."""

@@ -131,8 +131,8 @@ class TabularDomain:
             hashes = {code: digest(name.encode(errors="replace")) for code, name in names.items()}
             cells[:, j] = [hashes[code] for code in column]
         # This is `digest` of each row, without making a NumPy scalar of each.
-        joined = b"".join([sha256(row).digest() for row in cells])
-        return np.frombuffer(joined, "<u8")[::4].astype(np.uint64)
+        joined = b"".join([sha256(row).digest()[:8] for row in cells])
+        return np.frombuffer(joined, "<u8").astype(np.uint64)
 
     def default_embedding(self, reference: Any) -> tuple[Callable[[pd.DataFrame], Matrix], str]:
         return self.embed, "standardized numbers and one-hot categories"
@@ -146,7 +146,10 @@ class TabularDomain:
         return self.filled(self.schema.encode(rows))
 
     def filled(self, codes: np.ndarray) -> np.ndarray:
-        """Return encoded rows with its column's median for each missing number."""
+        """Return encoded rows with its column's median for each missing number.
+
+        If none is missing, that is `codes` itself and not a copy.
+        """
         missing = np.isnan(codes)
         if not missing.any():
             return codes

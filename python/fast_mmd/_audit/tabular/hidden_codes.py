@@ -50,9 +50,7 @@ class _Probe:
         chosen = np.linspace(0, n_evaluated - 1, min(n_evaluated, _PROBED_ROWS), dtype=int)
         positions = reference.evaluated[chosen]
         self._codes = table.domain.schema.encode(table.domain.take(reference.rows, positions))
-        self._model = model.holding(
-            None if reference.held is None else reference.held.take(positions)
-        )
+        self._model = model.holding(reference.held, positions)
         self._outputs = reference.outputs[chosen]
         self._jump = _JUMP * np.ptp(reference.outputs, axis=0).max()
 

@@ -18,6 +18,7 @@ from fast_mmd._files.formats.layout import Grid, Layout
 from fast_mmd._wording import count
 
 _LINE_END = rb"(?:\r\n?|\n|\Z)"
+_IN_BLANK_LINES = b' \t"`'
 CODE_FENCE = re.compile(r"```\w*")
 # Before pandas 3.1, the default conversion can be off in a number's last digits.
 _IS_OLD_PANDAS = tuple(map(int, pd.__version__.split(".")[:2])) < (3, 1)
@@ -80,7 +81,7 @@ class DelimitedText:
         # Looking at the lines' first bytes spares most files the slower search for a blank line.
         text = np.frombuffer(data, np.uint8)[self.start : end]
         firsts = np.bincount(text[1:][text[:-1] == ord("\n")], minlength=256)
-        may_be_blank = firsts[list(b' \t"`\r\n' + separator)].any()
+        may_be_blank = firsts[list(_IN_BLANK_LINES + separator + b"\r\n")].any()
         if may_be_blank and re.compile(b"\n" + self._blank).search(data, self.start, end):
             return None
         others = bytes(set(range(256)) - set(separator + b"\r\n"))
@@ -147,7 +148,7 @@ class DelimitedText:
     @property
     def _blank(self) -> bytes:
         """The pattern of a line that may be blank."""
-        return rb'[ \t"`%b]*+(?:[\r\n]|\Z)' % self._gap
+        return rb"[%b%b]*+(?:[\r\n]|\Z)" % (_IN_BLANK_LINES, self._gap)
 
     @property
     def _row(self) -> bytes:
