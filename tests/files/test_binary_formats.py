@@ -13,6 +13,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+from fast_mmd._files.blocks import ParquetTable
+from fast_mmd._files.formats.arrow import measured_batches
 from fast_mmd._files.formats.batches import batch_sizes
 from fast_mmd._files.options import TableOptions
 from fast_mmd._files.pairs import read_frames
@@ -344,6 +346,36 @@ def test_text_that_repeats_counts_toward_the_limit_unpacked(tmp_path, monkeypatc
     assert path.stat().st_size < 10**5
     with pytest.raises(ValueError, match="it holds more than 1 MB"):
         read_table(path)
+
+
+@pytest.mark.parametrize("read", [read_table, ParquetTable])
+@pytest.mark.parametrize("rows_a_group", [5, 100])
+def test_long_cells_that_repeat_are_refused_undecoded(tmp_path, monkeypatch, read, rows_a_group):
+    cells = pa.DictionaryArray.from_arrays(np.zeros(100, int), ["a" * 500_000])
+    path = tmp_path / "a.parquet"
+    pq.write_table(pa.table({"text": cells}), path, row_group_size=rows_a_group, store_schema=False)
+    monkeypatch.setattr("fast_mmd._files.options.MAX_BYTES", 40 * 10**6)
+    usual, peak = pa.default_memory_pool(), 0
+
+    def measured(*arguments):
+        nonlocal peak
+        for batch in measured_batches(*arguments):
+            peak = max(peak, usual.bytes_allocated() - before)
+            yield batch
+
+    for module in ("formats.arrow", "blocks"):
+        monkeypatch.setattr(f"fast_mmd._files.{module}.measured_batches", measured)
+    before = usual.bytes_allocated()
+    with pytest.raises(ValueError, match="it holds more than 40 MB"):
+        read(path, TableOptions())
+    assert 0 < peak < 15 * 10**6
+
+
+def test_text_in_parquets_delta_encodings_is_read(tmp_path):
+    table, path = pd.DataFrame({"a": ["x", "y"], "b": ["v", "w"]}), tmp_path / "a.parquet"
+    encodings = {"a": "DELTA_BYTE_ARRAY", "b": "DELTA_LENGTH_BYTE_ARRAY"}
+    table.to_parquet(path, use_dictionary=False, column_encoding=encodings)
+    pd.testing.assert_frame_equal(read_table(path), table)
 
 
 def arrow_file(path, table, kind, compression):

@@ -3,7 +3,6 @@
 import datetime as dt
 import logging
 import struct
-from types import SimpleNamespace
 from zoneinfo import ZoneInfo
 
 import numpy as np
@@ -15,8 +14,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from fast_mmd._files.blocks import ParquetTable
 from fast_mmd._files.clocks import parse_seconds
-from fast_mmd._files.formats.arrow import with_intervals
 from fast_mmd._files.options import TableOptions
 from fast_mmd._files.pairs import read_frames
 from fast_mmd._files.tables import read_table
@@ -145,12 +144,15 @@ def test_stored_dates_of_any_year_stay_as_they_are(tmp_path, kind):
     assert read_table(path)["t"].tolist() == ["9999-12-31", "4712-12-31", "0001-01-01"]
 
 
-def test_parquets_intervals_are_durations():
-    # pyarrow cannot write the annotation, which DuckDB gives to months, days and milliseconds.
-    parquet = SimpleNamespace(schema=[SimpleNamespace(path="t", converted_type="INTERVAL")])
-    table = pa.table({"t": pa.array([struct.pack("<3I", 1, 2, 3), None], pa.binary(12))})
-    expected = [dt.timedelta(days=32, milliseconds=3), None]
-    assert with_intervals(table, parquet)["t"].to_pylist() == expected
+def test_parquets_intervals_are_durations_whole_and_in_blocks(tmp_path):
+    cells, path = pa.array([struct.pack("<3I", 1, 2, 3), None], pa.binary(12)), tmp_path / "a.pq"
+    pq.write_table(pa.table({"txx": cells}), path, store_schema=False)
+    # pyarrow cannot write the annotation, which DuckDB gives to months, days and milliseconds. In
+    # the footer, it takes the place of two letters of the name.
+    path.write_bytes(path.read_bytes().replace(b"\x18\x03txx\x00", b"\x18\x01t\x25\x2a\x00"))
+    for heads in (None, {path: ParquetTable(path, TableOptions()).head}):
+        read = read_frames(path, path, TableOptions(), read_already=heads).first["t"]
+        assert read.tolist() == [dt.timedelta(days=32, milliseconds=3), pd.NaT]
 
 
 def test_times_of_day_in_nanoseconds_are_read(tmp_path):

@@ -9,6 +9,9 @@ from __future__ import annotations
 from collections.abc import Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from functools import partial
+from itertools import groupby, pairwise
+from operator import attrgetter
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -17,13 +20,13 @@ import pandas as pd
 
 from fast_mmd._extras import import_extra
 from fast_mmd._files.formats import signatures
-from fast_mmd._files.formats.arrow import as_source, parquet_file
+from fast_mmd._files.formats.arrow import as_source, measured_batches, parquet_file, with_intervals
 from fast_mmd._files.formats.errors import library_errors
 from fast_mmd._files.formats.folders import parquet_parts, partitions
 from fast_mmd._files.formats.nested import spread_nested
 from fast_mmd._files.formats.text import STANDARD_INPUT
 from fast_mmd._files.names import match_names
-from fast_mmd._files.options import TableOptions, check_shape
+from fast_mmd._files.options import TableOptions, check_shape, check_size
 from fast_mmd._files.sources import SourceFile
 from fast_mmd._files.tables import typed_frames
 from fast_mmd._wording import listing
@@ -54,21 +57,21 @@ class ParquetTable:
     """A Parquet file or folder, of which only the `head` has been read."""
 
     def __init__(self, path: Path, options: TableOptions) -> None:
-        self._arrow = arrow = import_extra("pyarrow", "files", "Reading a Parquet file")
-        self._path, self._options = path, options
+        self._path, self._options, arrow = path, options, _arrow()
         with _naming(path):
-            groups, schemas = _row_groups(path, arrow)
+            groups, schemas = _row_groups(path)
             with library_errors(signatures.PARQUET):
-                plain = [_without_dictionaries(schema, arrow) for schema in schemas]
+                plain = list(map(_without_dictionaries, schemas))
                 self._schema = arrow.unify_schemas(plain, promote_options="permissive")
             if not groups or not len(self._schema):
                 raise ValueError("it has no rows of data")
             check_shape(1, len(self._schema))
             self._step = max(BLOCK_CELLS // _width(groups[0], self._schema), 1)
             self._runs = list(_runs(groups, self._step))
-            self.is_whole = sum(group.n_rows for group in groups) <= self._step
+            self._starts = np.cumsum([0, *(sum(it.n_rows for it in run) for run in self._runs)])
+            self.is_whole = bool(self._starts[-1] <= self._step)
             self._head, self._rows = self._read_head()
-            head = self._head
+            head = self._head  # What any part stores as categories is to be typed as such.
             for schema in schemas:
                 for field in filter(lambda it: arrow.types.is_dictionary(it.type), schema):
                     place = head.schema.get_field_index(field.name)
@@ -87,20 +90,17 @@ class ParquetTable:
         words = {origins[name] for name, cells in typed_head.items() if _are_words(cells)}
         anchor, rows = self._head.take(anchors), self._rows[anchors]
         typing = _Typing(self._path, self._options, anchor, rows, origins, words, self._step)
-        ends = np.cumsum([sum(group.n_rows for group in run) for run in self._runs]).tolist()
-        spans = zip(self._runs, [0, *ends], ends, strict=False)
-        return [(end - start, _Block(typing, run, start)) for run, start, end in spans]
+        spans = zip(self._runs, pairwise(self._starts.tolist()), strict=True)
+        return [(end - start, partial(typing.read, run, start)) for run, (start, end) in spans]
 
     def _read_head(self) -> tuple[Any, np.ndarray]:
         """Return the first rows of some blocks, and their numbers."""
-        starts = np.cumsum([1, *(sum(group.n_rows for group in run) for run in self._runs)])
         chosen = np.unique(np.linspace(0, len(self._runs) - 1, _HEAD_BLOCKS, dtype=int))
         size = self._step if self.is_whole else max(self._step // _HEAD_BLOCKS // 2, 1)
         tables = [next(_tables(self._runs[place], self._schema, size)) for place in chosen]
-        rows = [
-            starts[place] + np.arange(len(it)) for place, it in zip(chosen, tables, strict=True)
-        ]
-        return self._arrow.concat_tables(tables), np.concatenate(rows)
+        firsts = zip(self._starts[chosen] + 1, tables, strict=True)
+        rows = [first + np.arange(len(table)) for first, table in firsts]
+        return _arrow().concat_tables(tables), np.concatenate(rows)
 
 
 @dataclass(frozen=True)
@@ -108,6 +108,7 @@ class _Typing:
     """How blocks become frames: the `anchor` rows of the head, and what its columns became.
 
     `origins` maps the frames' names to the file's, of which `words` are those of categories.
+    It can be pickled.
     """
 
     path: Path
@@ -118,18 +119,28 @@ class _Typing:
     words: set[Hashable]
     step: int
 
-    def fields(self, names: Sequence[Hashable]) -> list[str]:
-        """Return the stored fields that these columns come from, or all if that is not plain."""
-        stored = self.anchor.column_names
-        own = {self.origins[name] for name in names}
-        return [field for field in stored if field in own] if own <= set(stored) else stored
+    def read(
+        self, groups: list[_RowGroup], start: int, names: Sequence[Hashable]
+    ) -> Iterator[pd.DataFrame]:
+        """Yield some columns of a block's row groups, whose first row is at `start`."""
+        stored, own = self.anchor.column_names, {self.origins[name] for name in names}
+        # An entry of a list or a field of a record is not stored under its own name.
+        fields = [field for field in stored if field in own] if own <= set(stored) else stored
+        tables = _tables(groups, self.anchor.select(fields).schema, self.step)
+        while True:
+            with _naming(self.path):
+                table = next(tables, None)
+            if table is None:
+                return
+            yield self._frame(table, start, names)
+            start += len(table)
 
-    def frame(self, table: Any, first_row: int, names: Sequence[Hashable]) -> pd.DataFrame:
-        arrow, own = import_extra("pyarrow", "files", "Parquet"), [self.origins[n] for n in names]
+    def _frame(self, table: Any, first_row: int, names: Sequence[Hashable]) -> pd.DataFrame:
+        own = [self.origins[name] for name in names]
         rows = pd.RangeIndex(first_row + 1, first_row + 1 + len(table))
         with _naming(self.path):
             with library_errors(signatures.PARQUET):
-                both = arrow.concat_tables([self.anchor.select(table.column_names), table])
+                both = _arrow().concat_tables([self.anchor.select(table.column_names), table])
                 source = as_source(both, self.path, self.options)
             source = _renumbered(source, pd.Index(self.anchor_rows).append(rows))
             source = spread_nested(source, self.options, self.origins.values())
@@ -142,39 +153,20 @@ class _Typing:
         return frame.iloc[len(self.anchor) :].set_axis(rows).set_axis(list(names), axis=1)
 
 
-@dataclass(frozen=True)
-class _Block:
-    """Reads some row groups, whose first row is at `start`. It can be pickled."""
-
-    typing: _Typing
-    groups: list[_RowGroup]
-    start: int
-
-    def __call__(self, names: Sequence[Hashable]) -> Iterator[pd.DataFrame]:
-        typing, start = self.typing, self.start
-        tables = _tables(
-            self.groups, typing.anchor.select(typing.fields(names)).schema, typing.step
-        )
-        while True:
-            with _naming(typing.path):
-                table = next(tables, None)
-            if table is None:
-                return
-            yield typing.frame(table, start, names)
-            start += len(table)
-
-
-def _row_groups(path: Path, arrow: Any) -> tuple[list[_RowGroup], list[Any]]:
+def _row_groups(path: Path) -> tuple[list[_RowGroup], list[Any]]:
     """Return the row groups that have rows, and the parts' distinct schemas."""
     groups, schemas = [], []
     for part in parquet_parts(path) if path.is_dir() else [path]:
         in_folders = partitions(part.relative_to(path))
         with part.open("rb") as file, library_errors(signatures.PARQUET):
             parquet = parquet_file(file)
-            schema, metadata = parquet.schema_arrow, parquet.metadata
+            schema = with_intervals(
+                _arrow().Table.from_batches([], parquet.schema_arrow), parquet
+            ).schema
+            metadata = parquet.metadata
             sizes = [metadata.row_group(it).num_rows for it in range(metadata.num_row_groups)]
-        for name in in_folders:
-            schema = schema if name in schema.names else schema.append(arrow.field(name, "string"))
+        for name in (name for name in in_folders if name not in schema.names):
+            schema = schema.append(_arrow().field(name, "string"))
         schemas += [] if schema in schemas else [schema]
         # A worker on a cluster may have started in another folder.
         found = (_RowGroup(part.resolve(), *pair, in_folders) for pair in enumerate(sizes))
@@ -182,8 +174,9 @@ def _row_groups(path: Path, arrow: Any) -> tuple[list[_RowGroup], list[Any]]:
     return groups, schemas
 
 
-def _without_dictionaries(schema: Any, arrow: Any) -> Any:
+def _without_dictionaries(schema: Any) -> Any:
     """Return a schema that any part fits, whichever columns it lacks or stores as categories."""
+    arrow = _arrow()
     fields = [
         (field.name, field.type.value_type if arrow.types.is_dictionary(field.type) else field.type)
         for field in schema
@@ -200,7 +193,7 @@ def _width(group: _RowGroup, schema: Any) -> int:
 
 
 def _runs(groups: list[_RowGroup], size: int) -> Iterator[list[_RowGroup]]:
-    """Join small row groups, since each block has a fixed cost."""
+    """Join small row groups into blocks, since each block has a fixed cost."""
     run: list[_RowGroup] = []
     n_rows = 0
     for group in groups:
@@ -214,31 +207,34 @@ def _runs(groups: list[_RowGroup], size: int) -> Iterator[list[_RowGroup]]:
 
 def _tables(groups: list[_RowGroup], schema: Any, size: int) -> Iterator[Any]:
     """Read row groups as tables with this schema. All but the last have at least `size` rows."""
-    arrow = import_extra("pyarrow", "files", "Reading a Parquet file")
-    held, n_held = [], 0
-    for group in groups:
-        with group.part.open("rb") as file, library_errors(signatures.PARQUET):
-            parquet = parquet_file(file)
-            stored = [name for name in parquet.schema_arrow.names if name in schema.names]
-            # Arrow aborts the process if a memory cap keeps it from starting a thread.
-            for batch in parquet.iter_batches(size, [group.number], stored, use_threads=False):
-                columns = [
-                    batch[field.name].cast(field.type)
-                    if field.name in stored
-                    else _constant(group.partitions.get(field.name), field.type, len(batch), arrow)
-                    for field in schema
-                ]
-                held.append(arrow.table(columns, schema=schema))
-                if (n_held := n_held + len(batch)) >= size:
-                    yield arrow.concat_tables(held)
-                    held, n_held = [], 0
+    held, n_rows, n_bytes = [], 0, 0
+    for part, same in groupby(groups, attrgetter("part")):
+        own = list(same)
+        numbers = [group.number for group in own]
+        with part.open("rb") as file, library_errors(signatures.PARQUET):
+            for batch, more in measured_batches(file, numbers, schema.names, size):
+                check_size(n_bytes := n_bytes + more)
+                held.append((batch, own[0].partitions))
+                if (n_rows := n_rows + len(batch)) >= size:
+                    yield _joined(held, schema)
+                    held, n_rows, n_bytes = [], 0, 0
     if held:
-        yield arrow.concat_tables(held)
+        with library_errors(signatures.PARQUET):
+            yield _joined(held, schema)
 
 
-def _constant(text: str | None, dtype: Any, n_rows: int, arrow: Any) -> Any:
-    """Return a column that a part lacks: missing, unless a folder's name gives its value."""
-    return arrow.nulls(n_rows, dtype) if text is None else arrow.repeat(text, n_rows).cast(dtype)
+def _joined(batches: list[tuple[Any, dict[str, str | None]]], schema: Any) -> Any:
+    """Give batches one schema. What a part lacks is missing, unless its folder's name has it."""
+    tables = []
+    for batch, in_folders in batches:
+        for name in set(schema.names) - set(batch.column_names):
+            batch = batch.append_column(name, _arrow().repeat(in_folders.get(name), len(batch)))
+        tables.append(batch.select(schema.names).cast(schema))
+    return _arrow().concat_tables(tables)
+
+
+def _arrow() -> Any:
+    return import_extra("pyarrow", "files", "Reading a Parquet file")
 
 
 def _renumbered(source: SourceFile, rows: pd.Index) -> SourceFile:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import io
 import json
 import logging
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -23,7 +23,7 @@ from fast_mmd._wording import listing
 
 _log = logging.getLogger(__name__)
 
-_MEASURED_ROWS = 8_192
+_BATCH_ROWS = 8_192
 _UNNAMED_INDEX = (None, "__null_dask_index__")
 
 
@@ -34,7 +34,7 @@ def read_parquet(path: Path, options: TableOptions, data: bytes | None = None) -
     n_bytes = n_cells = 0
     for part in parts:  # All of them, before any is kept in memory.
         with _open(part, data) as file, library_errors(PARQUET):
-            for more_bytes, more_cells in _sizes(parquet_file(file)):
+            for more_bytes, more_cells in _sizes(file):
                 n_bytes, n_cells = n_bytes + more_bytes, n_cells + more_cells
                 check_size(n_bytes)
                 check_shape(n_cells, 1)
@@ -59,11 +59,38 @@ def read_parquet(path: Path, options: TableOptions, data: bytes | None = None) -
         return as_source(arrow.concat_tables(tables, promote_options="permissive"), path, options)
 
 
-def parquet_file(file: BinaryIO) -> Any:
+def parquet_file(file: BinaryIO, **options: Any) -> Any:
     """Open a Parquet file so that its values keep their meaning."""
     parquet = import_extra("pyarrow.parquet", "files", "Reading a Parquet file")
     # In nanoseconds, which is the default, Spark's dates after 2262 wrap around.
-    return parquet.ParquetFile(file, coerce_int96_timestamp_unit="us")
+    return parquet.ParquetFile(file, coerce_int96_timestamp_unit="us", **options)
+
+
+def measured_batches(
+    file: BinaryIO, groups: Sequence[int], names: Collection[str], size: int
+) -> Iterator[tuple[Any, int]]:
+    """Yield some columns of a Parquet file's row groups, and the bytes that they take decoded.
+
+    A text that repeats is stored once. It stays so here, as a dictionary, since a few kilobytes
+    can decode to more than all memory.
+    """
+    arrow = import_extra("pyarrow", "files", "Reading a Parquet file")
+    parquet, plain = parquet_file(file), (arrow.string(), arrow.large_string(), arrow.binary())
+    fields = [field for field in parquet.schema_arrow if field.name in names]
+    texts = {field.name for field in fields if field.type in plain}
+    for group in map(parquet.metadata.row_group, groups):
+        for chunk in map(group.column, range(group.num_columns if texts else 0)):
+            # Arrow cannot read the delta encodings into a dictionary.
+            if any(encoding.startswith("DELTA") for encoding in chunk.encodings):
+                texts.discard(chunk.path_in_schema)
+    coded = parquet_file(file, metadata=parquet.metadata, read_dictionary=list(texts))
+    lengths = import_extra("pyarrow.compute", "files", "Reading a Parquet file").binary_length
+    for group in groups:  # One at a time, since Arrow would else read ahead.
+        # Arrow aborts the process if a memory cap keeps it from starting a thread.
+        for batch in coded.iter_batches(size, [group], [it.name for it in fields], False):
+            decoded = (lengths(batch[it].dictionary).take(batch[it].indices) for it in texts)
+            n_bytes = batch.nbytes + sum(own.sum().as_py() or 0 for own in decoded)
+            yield with_intervals(arrow.Table.from_batches([batch]), parquet), n_bytes
 
 
 def with_intervals(table: Any, parquet: Any) -> Any:
@@ -135,18 +162,19 @@ def _open(path: Path, data: bytes | None) -> BinaryIO:
     return path.open("rb") if data is None else io.BytesIO(data)
 
 
-def _sizes(parquet: Any) -> Iterator[tuple[int, int]]:
+def _sizes(file: BinaryIO) -> Iterator[tuple[int, int]]:
     """Yield the bytes and the cells of a Parquet file, a portion at a time."""
+    parquet = parquet_file(file)
     metadata = parquet.metadata
     check_shape(metadata.num_rows, metadata.num_columns)
-    texts = [column.path for column in parquet.schema if column.physical_type == "BYTE_ARRAY"]
     for group in map(metadata.row_group, range(metadata.num_row_groups)):
         for chunk in map(group.column, range(group.num_columns)):
             is_text = chunk.physical_type == "BYTE_ARRAY"
             yield 0 if is_text else chunk.total_uncompressed_size, chunk.num_values
-    if texts:  # A text that repeats is stored once, so only decoding shows the size.
-        for batch in parquet.iter_batches(_MEASURED_ROWS, columns=texts, use_threads=False):
-            yield batch.nbytes, 0
+    if paths := [column.path for column in parquet.schema if column.physical_type == "BYTE_ARRAY"]:
+        texts = {*paths, *(path.split(".")[0] for path in paths)}  # Also lists and records of text.
+        batches = measured_batches(file, range(metadata.num_row_groups), texts, _BATCH_ROWS)
+        yield from ((n_bytes, 0) for _, n_bytes in batches)
 
 
 def _joined(name: Any) -> str:
