@@ -19,14 +19,17 @@ GRAY = "#666666"
 SERIES = (BLUE, ORANGE, GREEN, RED, PURPLE, SKY, GRAY)
 
 
-def styled_axes(ax: Axes | None = None) -> Axes:
-    """Return `ax`, or the axes of a new pyplot figure, in the shared style."""
+def styled_axes(ax: Axes | None = None, *, chosen_by: str = "kind") -> Axes:
+    """Return `ax`, or the axes of a new pyplot figure, in the shared style.
+
+    A string in place of `ax` was most likely meant for the argument `chosen_by`.
+    """
     if ax is None:
         import matplotlib.pyplot as plt
 
         _, ax = plt.subplots(layout="constrained")
     elif not hasattr(ax, "spines"):
-        advice = f": to choose a plot, pass kind={ax!r}" if isinstance(ax, str) else ""
+        advice = f": to choose a plot, pass {chosen_by}={ax!r}" if isinstance(ax, str) else ""
         raise TypeError(f"ax must be one matplotlib Axes, not a {type(ax).__name__}{advice}")
     ax.spines[["top", "right"]].set_visible(False)
     return ax

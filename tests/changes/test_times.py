@@ -54,6 +54,7 @@ def test_gaps_are_skipped_and_the_period_can_be_chosen():
     assert starts(LOG[(NUMBERS % 7 != 4) & (NUMBERS // 10 != 1)]) == [STEP + pd.Timedelta(days=1)]
     years = LOG.assign(t=pd.Timestamp("2020-01-06") + (TIMES - TIMES[0]) * 14)
     assert "over 80 weeks" in " ".join(str(search(years)).split())
+    assert starts(years, period="W-WED")[0].day_name() == "Thursday"
     assert "over 19 months" in " ".join(str(search(years, period="MS")).split())
 
 

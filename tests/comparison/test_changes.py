@@ -214,6 +214,17 @@ def test_a_broken_relation_names_the_pair_and_neither_column():
     assert comparison.pairs()["effect"][0] == pytest.approx((before - after) / 2, abs=0.02)
 
 
+def test_two_labels_of_many_that_were_swapped_show_in_a_relation():
+    rng = np.random.default_rng(0)
+    state = rng.permutation(np.arange(4200) % 35)
+    table = pd.DataFrame({"state": state.astype(str), "price": rng.normal(state, 5)})
+    rarest = table["state"].isin(["8", "30"]) & (table.index % 10 == 0)
+    reference, current = table[~rarest][:2000], table[~rarest][2000:]
+    comparison = compare(current.replace({"8": "30", "30": "8"}), reference)
+    assert named(comparison) == [("state", "price")]
+    assert re.search(r"state = (8|30) with the rank of price", " ".join(str(comparison).split()))
+
+
 def test_a_change_in_three_columns_at_once_is_found_in_the_whole_rows():
     a, b, c, d, e = np.random.default_rng(0).integers(2, size=(5, 300))
     comparison = compare(np.column_stack([a, b, a ^ b]), np.column_stack([c, d, e]))

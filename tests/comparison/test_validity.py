@@ -99,7 +99,7 @@ def test_the_scan_is_the_largest_deviance_of_a_stretch_less_the_price_of_its_sor
 
 def test_a_pairs_sums_give_the_covariance_of_the_ranks_and_categories():
     table = people(200, np.random.default_rng(0))[["age", "plan"]]
-    (moments,) = Steps(table[:120], table[120:]).sums.pairs
+    (moments,) = Steps(table[:120], table[120:]).sums.pairs.values()
     ranks = 3**0.5 * table["age"].rank() / 200
     expected = [np.cov(ranks, table["plan"] == it, ddof=0)[0, 1] for it in "abc"]
     assert moments.covariances(moments.sizes > 0)[0] == pytest.approx(expected, abs=1e-4)

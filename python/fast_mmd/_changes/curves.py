@@ -7,6 +7,7 @@ import numpy as np
 from fast_mmd._changes.record import Curve
 from fast_mmd._changes.series import Family, Feature
 from fast_mmd._comparison.columns import Bands, Categories, Levels
+from fast_mmd._comparison.features import Pair, most_changed
 from fast_mmd._comparison.fit import Features
 from fast_mmd._comparison.sums import CellSums
 from fast_mmd._domains.columns import category_name
@@ -50,16 +51,14 @@ def of_column(
     return _share(f"above {bound}", counts[:, cut:-1].sum(axis=1), present)
 
 
-def of_pair(features: Features, sums: CellSums, pair: tuple[int, int], gap: np.ndarray) -> Curve:
+def of_pair(features: Features, sums: CellSums, pair: Pair, gap: np.ndarray) -> Curve:
     """Return the correlation of the two features whose covariance has the largest `gap`."""
-    # Two categories that mirror each other tie, and sentences take the first.
-    places = np.unravel_index((abs(gap) >= 0.999 * abs(gap).max()).argmax(), gap.shape)
-    moments, spreads = sums.pairs[features.pairs.pairs.index(pair)], 1.0
-    for j, place in zip(pair, places, strict=True):
-        values = features.pairs.features[j][place] * float(features.pairs.units[j])
+    moments, spreads = sums.pairs[pair], 1.0
+    f, g = places = most_changed(gap)
+    for j, values, place in zip(pair, features.pairs.values(pair), places, strict=True):
         counts = sums.counts[j].sum(axis=0, dtype=int)
-        spreads *= float(np.cov(values, fweights=counts, ddof=0)) ** 0.5
-    (f, g), sizes = places, moments.sizes
+        spreads *= float(np.cov(values[place], fweights=counts, ddof=0)) ** 0.5
+    sizes = moments.sizes
     products = moments.unit * moments.products[:, f, g] / sizes
     covariances = products - moments.first[:, f] * moments.second[:, g] / sizes**2
     return Curve("Correlation, roughly", _plain(covariances / spreads))

@@ -14,7 +14,7 @@ from fast_mmd._changes.search import Cut
 from fast_mmd._changes.series import Family, Feature, Vectors
 from fast_mmd._comparison import effects
 from fast_mmd._comparison.columns import Categories
-from fast_mmd._comparison.effects import Chances, Findings
+from fast_mmd._comparison.effects import Alarms, Chances
 from fast_mmd._comparison.fit import Features
 from fast_mmd._comparison.sentences import ColumnInquiry, PairInquiry
 from fast_mmd._comparison.sums import CellSums
@@ -84,7 +84,7 @@ class Measurer:
         levels = self._features.columns[j]
         sorts = {feature.sort for feature in shown}
         has_shift = "smooth" in sorts or ("count" in sorts and isinstance(levels, Categories))
-        found = Findings(has_shift, "count" in sorts, "missing" in sorts)
+        found = Alarms(has_shift, "count" in sorts, "missing" in sorts)
         totals, effect = self._column_effect(event, j, found, self._chances(event))
         curve = curves.of_column(levels, self._sums.counts[j], totals, shown)
         kind = levels.kind if found.values or found.scan else "missing"
@@ -92,17 +92,15 @@ class Measurer:
         return change, ColumnInquiry.of(levels, totals, found)
 
     def _of_pair(self, event: _Event, changed: set[int]) -> Iterator[Told]:
-        (i, j), chances, pairs = event.columns, self._chances(event), self._features.pairs
-        moments = self._sums.pairs[pairs.pairs.index((i, j))]
-        own = moments.of(event.cells)
+        (i, j), chances = event.columns, self._chances(event)
+        own = self._sums.pairs[i, j].of(event.cells)
         gap = own.covariances(event.is_after) - own.covariances(~event.is_after)
-        effect, found = effects.pair_effect(gap, own, chances), Findings(True, False, True)
+        effect, found = effects.pair_effect(gap, own, chances), Alarms(True, False, True)
         causes = [self._column_effect(event, k, found, chances)[1] for k in (i, j) if k in changed]
         if not effects.is_accounted_for(effect, causes):
-            levels = self._features.columns[i], self._features.columns[j]
+            inquiry = PairInquiry(self._features, (i, j))
             curve = curves.of_pair(self._features, self._sums, (i, j), gap)
-            names = [it.name for it in levels]
-            yield event.change(names, "pair", effect, curve), PairInquiry(*levels)
+            yield event.change(inquiry.names, "pair", effect, curve), inquiry
 
     def _of_vectors(self, event: _Event) -> Change:
         """The effect is the total variation of two normal curves, along the line of the change."""
@@ -127,7 +125,7 @@ class Measurer:
         return Chances(np.vstack([event.is_after, shuffled]), self._sums.sizes[event.cells])
 
     def _column_effect(
-        self, event: _Event, j: int, found: Findings, chances: Chances
+        self, event: _Event, j: int, found: Alarms, chances: Chances
     ) -> tuple[np.ndarray, float]:
         """Return a column's totals by level, before and after, and its effect."""
         counts, levels = self._sums.counts[j][event.cells], self._features.columns[j]

@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import Any
 
 from fast_mmd._changes import plots
 from fast_mmd._changes.record import Change, ChangesRecord
-from fast_mmd._comparison.findings import bookkeeping_advice, figures, listed_names, render_summary
-from fast_mmd._pages.html import render, svg_figure
-from fast_mmd._pages.parts import Finding, Table
+from fast_mmd._comparison.findings import Summary, bookkeeping_advice, figures, listed_names
+from fast_mmd._pages.html import svg_figure
+from fast_mmd._pages.parts import Finding, Table, Tone
 from fast_mmd._wording import column, count, name, number
 
 _MAX_TOLD = 8
@@ -17,14 +16,8 @@ _UNITS = {"h": "hour", "D": "day", "W": "week", "M": "month", "Q": "quarter", "Y
 _LONGER = {"D": "W", "W": "M", "M": "Q", "Q": "Y", "Y": "5Y"}
 
 
-def render_text(record: ChangesRecord) -> str:
-    """Return the findings and the warnings as one screen of a terminal."""
-    return render_summary(**_summary(record))
-
-
-def render_fragment(record: ChangesRecord) -> str:
-    """Return the findings for a notebook, without figures."""
-    return render("comparison_fragment.html", _summary(record))
+def summary(record: ChangesRecord) -> Summary:
+    return Summary(_scope(record), _verdict(record), list(_changes(record)), cautions(record))
 
 
 def render_page(record: ChangesRecord) -> str:
@@ -33,20 +26,11 @@ def render_page(record: ChangesRecord) -> str:
         svg_figure(f"{plots.title(own[0])}: {own[0].curve.label.lower()}.", plots.draw, record, own)
         for own in plots.panels(record.changes)
     ]
-    rows = [
-        [
-            record.labels[it.start],
-            plots.title(it),
-            number(it.effect, 2),
-            number(it.pvalue, 2),
-            words,
-        ]
-        for it, words in ((change, sentence(record, change)) for change in record.changes)
-    ]
-    table = Table(["start", "column", "effect", "p", "what changed"], rows, labels=2)
-    return render(
-        "changes.html", _summary(record) | {"record": record, "figures": drawn, "table": table}
-    )
+    table = Table(["start", "column", "effect", "p", "what changed"], [], labels=2)
+    for it in record.changes:
+        sizes = number(it.effect, 2), number(it.pvalue, 2)
+        table.rows.append([record.labels[it.start], plots.title(it), *sizes, sentence(record, it)])
+    return summary(record).html("changes.html", record=record, figures=drawn, table=table)
 
 
 def sentence(record: ChangesRecord, change: Change) -> str:
@@ -79,30 +63,23 @@ def wandering(record: ChangesRecord) -> str:
     )
 
 
-def _summary(record: ChangesRecord) -> dict[str, Any]:
+def _scope(record: ChangesRecord) -> str:
     source = f" of {name(record.settings.source, 80)}" if record.settings.source else ""
     periods = count(len(record.sizes), _UNITS.get(record.frequency or "", "period"))
     if record.frequency is not None and record.frequency not in _UNITS:
         periods += f" of {record.frequency}"
-    scope = (
+    return (
         f"Search for changes in {count(record.n_columns, 'column')} and "
         f"{count(sum(record.sizes), 'row')}{source}, over {periods} from {record.labels[0]} to "
         f"{record.labels[-1]}"
     )
-    findings = list(_changes(record))
-    return {
-        "scope": scope,
-        "verdict": _verdict(record),
-        "findings": findings,
-        "cautions": cautions(record),
-    }
 
 
 def _verdict(record: ChangesRecord) -> Finding:
     level = f"p = {number(record.pvalue, 2)}, alpha = {record.settings.alpha:.3g}"
     if not record.differs:
         evidence = "A small change takes many periods to show, and one odd period is no change."
-        tone: Any = "mixed" if record.wandering else "good"
+        tone: Tone = "mixed" if record.wandering else "good"
         return Finding(f"No change was found ({level}).", evidence, tone=tone)
     starts = sorted({record.changes[0].start, record.changes[-1].start} if record.changes else [])
     evidence = "No single column or pair stands out."

@@ -55,7 +55,7 @@ class _Calendar:
             times = pd.DatetimeIndex(self.scale.values(cells, "table").view("M8[us]"))
         if self.zone is not None:
             times = times.tz_localize("UTC").tz_convert(self.zone).tz_localize(None)
-        if self.frequency[-1] in "Dhns":
+        if re.fullmatch(r"\d*(D|h|min|s)", self.frequency):
             return times.floor(self.frequency)
         periods = times.to_period(self.frequency)
         codes, distinct = pd.factorize(periods, use_na_sentinel=False)

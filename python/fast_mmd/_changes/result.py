@@ -51,10 +51,10 @@ class TableChanges:
         self._record = msgspec.convert(state, ChangesRecord)
 
     def __repr__(self) -> str:
-        return findings.render_text(self._record)
+        return findings.summary(self._record).text()
 
     def _repr_html_(self) -> str:
-        return findings.render_fragment(self._record)
+        return findings.summary(self._record).html()
 
     @property
     def pvalue(self) -> float:
@@ -118,9 +118,7 @@ class TableChanges:
         groups = plots.panels(changes) or [[]]
         if ax is None:
             return plots.draw_all(self._record, groups)
-        if isinstance(ax, str):
-            raise TypeError(f"ax must be a matplotlib Axes: to choose a column, pass column={ax!r}")
-        plots.draw(styled_axes(ax), self._record, groups[0])
+        plots.draw(styled_axes(ax, chosen_by="column"), self._record, groups[0])
         return ax.figure.figure  # `ax.figure` may be a subfigure, whose `figure` is the whole.
 
     def to_html(self, path: PathLike) -> None:

@@ -238,13 +238,12 @@ def _of_pairs(
         j: np.array([_varying_share(row, totals[j]) for row in own])
         for j, own in features.pairs.features.items()
     }
-    for pair, own, mixed in zip(
-        features.pairs.pairs, by_period.pairs, at_random.pairs, strict=True
-    ):
-        sums = own.centered()
-        variances = np.square(_deviations(mixed.centered(), at_random.sizes)).sum(axis=0)
-        for f, g in np.argwhere(np.outer(varying[pair[0]], varying[pair[1]]) >= least_share):
-            yield Feature(pair), sums[:, f, g], variances[f, g]
+    for (i, j), moments in by_period.pairs.items():
+        sums, mixed = moments.centered(), at_random.pairs[i, j].centered()
+        variances = np.square(_deviations(mixed, at_random.sizes)).sum(axis=0)
+        shares = np.outer(varying[i][: sums.shape[1]], varying[j][: sums.shape[2]])
+        for f, g in np.argwhere(shares >= least_share):
+            yield Feature((i, j)), sums[:, f, g], variances[f, g]
 
 
 def _varying_share(values: np.ndarray, totals: np.ndarray) -> float:

@@ -16,7 +16,7 @@ from joblib import cpu_count
 
 from fast_mmd._blas import one_blas_thread
 from fast_mmd._comparison.vectors import spread_vectors, vector_names
-from fast_mmd._containers import column_names, is_from
+from fast_mmd._containers import column_names, is_from, native
 from fast_mmd._containers.frames import as_frame
 from fast_mmd._progress import Progress, ProgressBar
 
@@ -65,7 +65,7 @@ class BlockTable:
         """Open any container. Lazy frames are only counted."""
         if isinstance(data, cls):
             return data
-        data = data.to_native() if is_from(data, "narwhals", "LazyFrame") else data
+        data = native(data)
         if is_from(data, "dask.dataframe", "DataFrame"):
             from fast_mmd._comparison.cluster import open_dask
 
@@ -170,7 +170,7 @@ class Reader:
 @contextmanager
 def reading(n_threads: int | None, progress: Progress, description: str) -> Iterator[Reader]:
     """Yield a reader. BLAS gets one thread, since its rounding depends on how many it has."""
-    n_threads = min(n_threads or cpu_count(), cpu_count()) if n_threads != 1 else 1
+    n_threads = min(n_threads or sys.maxsize, cpu_count())
     with (
         ProgressBar(progress, 1, description) as bar,
         one_blas_thread(),

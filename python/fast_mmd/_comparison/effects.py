@@ -21,7 +21,7 @@ _REACH = 1.5
 _MOST_CHANCE = 0.5  # Dividing by less than 1 - this would mostly magnify noise.
 
 
-class Findings(NamedTuple):
+class Alarms(NamedTuple):
     """Which of a column's three statistics found a change."""
 
     values: bool
@@ -52,7 +52,7 @@ class Chances:
 
 
 def column_effect(
-    column: Levels, totals: np.ndarray, found: Findings, counts: np.ndarray, chances: Chances
+    column: Levels, totals: np.ndarray, found: Alarms, counts: np.ndarray, chances: Chances
 ) -> float:
     """Return the effect of a column, given each table's `totals` and each cell's `counts`.
 

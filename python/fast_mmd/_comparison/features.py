@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import combinations
-from typing import Any
+from itertools import accumulate, combinations, product
+from math import isqrt
+from typing import Any, TypeAlias
 
 import numpy as np
 from scipy import linalg
@@ -13,9 +14,13 @@ from scipy import linalg
 from fast_mmd import _core
 from fast_mmd._comparison.columns import Bands, Categories, Levels, midranks, scaled_ranks
 
-MAX_PAIRS = 1000
-PAIRED_CATEGORIES = 6
+#: The places of two columns.
+Pair: TypeAlias = tuple[int, int]
 
+MAX_PAIRS = 1000
+
+_FEW_CATEGORIES, _MOST_CATEGORIES = 6, 64  # Of a column, that a pair has indicators for.
+_PRODUCT_BUDGET = 4096  # Of all pairs together, unless that leaves each too few categories.
 _RANK_STEPS = 2 * 2047  # The engine multiplies whole numbers of up to 2047 in size.
 _SCREENING_ROWS = 2048
 # The other families see shifts and correlations. A narrow kernel sees what they cannot, such as
@@ -30,11 +35,12 @@ _CATEGORY_GAP = 2.0  # The squared distance between two categories, as if they w
 class PairProducts:
     """The products of two columns' features: the rank, or indicators of the commonest categories.
 
-    `features` has, for each column in a pair, a row of whole numbers for each feature, with an
-    entry for each level. Times `units`, a rank has a variance of 1/4, as a fair indicator has.
+    `shapes` has the pairs, and how many features of either column each uses. `features` has, for
+    each of their columns, a row of whole numbers for each feature, with an entry for each level.
+    Times `units`, a rank has a variance of 1/4, as a fair indicator has.
     """
 
-    pairs: list[tuple[int, int]]
+    shapes: dict[Pair, tuple[int, int]]
     features: dict[int, np.ndarray]
     units: dict[int, float]
     products: np.ndarray
@@ -50,12 +56,23 @@ class PairProducts:
             if isinstance(column, (Bands, Categories)) and np.count_nonzero(column.counts) > 1
         }
         pairs = _choose_pairs(varying, codes, rng)
-        features = {j: varying[j] for j in sorted({j for pair in pairs for j in pair})}
-        ends = np.cumsum([len(own) for own in features.values()])
-        places = {j: range(end - len(features[j]), end) for j, end in zip(features, ends)}  # noqa: B905
-        products = [(f, g) for i, j in pairs for f in places[i] for g in places[j]]
+        budget = max(_PRODUCT_BUDGET // max(len(pairs), 1), _FEW_CATEGORIES**2)
+        shapes = {(i, j): _shape(len(varying[i]), len(varying[j]), budget) for i, j in pairs}
+        n_used = sorted(each for item in shapes.items() for each in zip(*item, strict=True))
+        features = {j: varying[j][:n_features] for j, n_features in n_used}  # The most come last.
+        starts = dict(zip(features, accumulate(map(len, features.values()), initial=0)))  # noqa: B905
+        products = [
+            (starts[i] + f, starts[j] + g)
+            for (i, j), shape in shapes.items()
+            for f, g in product(*map(range, shape))
+        ]
         units = {j: 3**0.5 / _RANK_STEPS if isinstance(columns[j], Bands) else 1 for j in features}
-        return cls(pairs, features, units, np.array(products, np.uint32).reshape(-1, 2))
+        return cls(shapes, features, units, np.array(products, np.uint32).reshape(-1, 2))
+
+    def values(self, pair: Pair) -> list[np.ndarray]:
+        """Return the features that a pair uses of its two columns, in their units."""
+        sides = zip(pair, self.shapes[pair], strict=True)
+        return [self.features[j][:n_features] * float(self.units[j]) for j, n_features in sides]
 
     def sums(self, codes: Sequence[np.ndarray], cells: np.ndarray, n_cells: int) -> np.ndarray:
         """Sum the products over each cell's rows."""
@@ -63,15 +80,16 @@ class PairProducts:
         sums = _core.product_sums(codes, (cells, n_cells), features, _aligned(self.products))
         return sums.reshape(n_cells, -1)
 
-    def moments(self, counts: Sequence[np.ndarray], sums: np.ndarray) -> list[Moments]:
+    def moments(self, counts: Sequence[np.ndarray], sums: np.ndarray) -> dict[Pair, Moments]:
         """Return each pair's moments, given each cell's counts of levels and sums of products."""
         sizes = counts[0].sum(axis=1, dtype=float)
-        firsts = {j: counts[j] @ (own.T * self.units[j]) for j, own in self.features.items()}
-        moments, start = [], 0
-        for i, j in self.pairs:
-            shape = len(self.features[i]), len(self.features[j])
-            own = sums[:, start : (start := start + shape[0] * shape[1])].reshape(-1, *shape)
-            moments.append(Moments(sizes, firsts[i], firsts[j], own, self.units[i] * self.units[j]))
+        firsts = {j: counts[j] @ (own.T * float(self.units[j])) for j, own in self.features.items()}
+        moments, start = {}, 0
+        for (i, j), (m, n) in self.shapes.items():
+            own = sums[:, start : start + m * n].reshape(-1, m, n)
+            unit = self.units[i] * self.units[j]
+            moments[i, j] = Moments(sizes, firsts[i][:, :m], firsts[j][:, :n], own, unit)
+            start += m * n
         return moments
 
 
@@ -156,6 +174,14 @@ class RowKernel:
         return features, _aligned(self.caps), list(_aligned(self.landmarks))
 
 
+def most_changed(change: np.ndarray) -> tuple[Any, ...]:
+    """Return the place of the largest change in a pair's covariances.
+
+    Two categories that mirror each other tie but for rounding, and the first is taken.
+    """
+    return np.unravel_index((abs(change) >= 0.999 * abs(change).max()).argmax(), change.shape)
+
+
 def whiten(triangle: np.ndarray, sums: np.ndarray) -> np.ndarray:
     """Turn a kernel's sums into sums of features whose inner product is the projected kernel."""
     return linalg.solve_triangular(triangle, sums.T / _core.KERNEL_UNIT, lower=True).T
@@ -192,18 +218,24 @@ def rank_features(counts: np.ndarray) -> np.ndarray:
 def _pair_features(column: Bands | Categories) -> np.ndarray:
     if isinstance(column, Bands):
         return np.rint(_RANK_STEPS * np.append(midranks(column.counts), 0)).astype(np.int16)[None]
-    n_features = min(PAIRED_CATEGORIES, len(column.categories))
+    n_features = min(_MOST_CATEGORIES, len(column.categories))
     return np.eye(n_features, column.n_levels + 1, dtype=np.int16)
+
+
+def _shape(m: int, n: int, budget: int) -> tuple[int, int]:
+    """Cut two columns' numbers of features, so that they have at most `budget` products."""
+    return min(m, max(isqrt(budget), budget // n)), min(n, max(isqrt(budget), budget // m))
 
 
 def _choose_pairs(
     features: dict[int, np.ndarray], codes: Sequence[np.ndarray], rng: np.random.Generator
-) -> list[tuple[int, int]]:
+) -> list[Pair]:
     """Return all pairs of these columns or, of too many, those most related when pooled."""
     if len(features) * (len(features) - 1) // 2 <= MAX_PAIRS:
         return list(combinations(features, 2))
     rows = rng.choice(len(codes[0]), min(len(codes[0]), _SCREENING_ROWS), replace=False)
-    pairs = _core.related_pairs([own[rows] for own in codes], _one_by_one(features), MAX_PAIRS)
+    commonest = _one_by_one({j: own[:_FEW_CATEGORIES] for j, own in features.items()})
+    pairs = _core.related_pairs([own[rows] for own in codes], commonest, MAX_PAIRS)
     return [(i, j) for i, j in pairs]
 
 

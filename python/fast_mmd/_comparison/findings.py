@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 from fast_mmd._comparison import plots
@@ -30,27 +31,31 @@ _LEFT_OUT = {
 }
 
 
-def render_text(record: ComparisonRecord) -> str:
-    """Return the findings and the warnings as one screen of a terminal."""
-    return render_summary(**_summary(record))
+@dataclass(frozen=True)
+class Summary:
+    """What a terminal and a notebook show of a result, and what its page starts with."""
+
+    scope: str
+    verdict: Finding
+    findings: list[Finding]
+    cautions: list[str]
+
+    def text(self) -> str:
+        blocks = [
+            wrap(self.scope),
+            wrap(f"{self.verdict.headline} {self.verdict.evidence} {self.verdict.advice}"),
+            "\n".join(bullets(self.findings)),
+            section("Warnings", [wrap(caution, "- ") for caution in self.cautions]),
+        ]
+        return "\n\n".join(filter(None, blocks))
+
+    def html(self, template: str = "comparison_fragment.html", **context: Any) -> str:
+        return render(template, vars(self) | context)
 
 
-def render_summary(
-    scope: str, verdict: Finding, findings: list[Finding], cautions: list[str]
-) -> str:
-    """Lay out for a terminal what the template of findings lays out for a page."""
-    blocks = [
-        wrap(scope),
-        wrap(f"{verdict.headline} {verdict.evidence} {verdict.advice}"),
-        "\n".join(bullets(findings)),
-        section("Warnings", [wrap(caution, "- ") for caution in cautions]),
-    ]
-    return "\n\n".join(filter(None, blocks))
-
-
-def render_fragment(record: ComparisonRecord) -> str:
-    """Return the findings for a notebook, without figures."""
-    return render("comparison_fragment.html", _summary(record))
+def summary(record: ComparisonRecord) -> Summary:
+    findings = [*_columns(record), *_pairs(record)]
+    return Summary(_scope(record), _verdict(record), findings, cautions(record))
 
 
 def render_page(record: ComparisonRecord) -> str:
@@ -59,19 +64,18 @@ def render_page(record: ComparisonRecord) -> str:
         svg_figure(f"{column(each.name)}: {each.change}.", plots.draw_column, each)
         for each in record.changed_columns[: plots.MAX_PLOTS]
     ]
-    context = _summary(record) | {
-        "record": record,
-        "figures": figures,
-        "columns": _column_table(record),
-        "pairs": _pair_table(record),
-        "rows": _row_table(record),
-        "shares": {family: percent(share) for family, share in SHARES.items()},
-    }
-    return render("comparison.html", context)
+    return summary(record).html(
+        "comparison.html",
+        record=record,
+        figures=figures,
+        columns=_column_table(record),
+        pairs=_pair_table(record),
+        rows=_row_table(record),
+        shares={family: percent(share) for family, share in SHARES.items()},
+    )
 
 
-def scope(record: ComparisonRecord) -> str:
-    """Say what was compared."""
+def _scope(record: ComparisonRecord) -> str:
     first, second = (count(n_rows, "row") for n_rows in record.n_rows)
     if sources := record.settings.sources:
         first, second = f"{name(sources[0], 80)}, {first}", f"{name(sources[1], 80)}, {second}"
@@ -192,10 +196,6 @@ def _verdict(record: ComparisonRecord) -> Finding:
     return Finding(f"The tables differ ({level}).", evidence, advice, "bad")
 
 
-def _changes(record: ComparisonRecord) -> list[Finding]:
-    return [*_columns(record), *_pairs(record)]
-
-
 def _columns(record: ComparisonRecord) -> Iterator[Finding]:
     changed = record.changed_columns
     for each in changed[:_MAX_COLUMNS_TOLD]:
@@ -238,15 +238,6 @@ def figures(effect: float | None, pvalue: float) -> str:
 def listed_names(names: Sequence[Any]) -> str:
     """Write the first few names of columns."""
     return series(map(column, names[:_MAX_NAMED]), len(names) - _MAX_NAMED)
-
-
-def _summary(record: ComparisonRecord) -> dict[str, Any]:
-    return {
-        "scope": scope(record),
-        "verdict": _verdict(record),
-        "findings": _changes(record),
-        "cautions": cautions(record),
-    }
 
 
 def _column_table(record: ComparisonRecord) -> Table:

@@ -13,7 +13,7 @@ import pandas as pd
 from fast_mmd._comparison import effects, repeats, witness
 from fast_mmd._comparison.blocks import BlockTable, Reader, reading
 from fast_mmd._comparison.columns import Identifiers
-from fast_mmd._comparison.effects import Chances, Findings
+from fast_mmd._comparison.effects import Alarms, Chances
 from fast_mmd._comparison.findings import MAX_PAIRS_TOLD
 from fast_mmd._comparison.fit import Fit, fit
 from fast_mmd._comparison.inputs import Tables
@@ -44,7 +44,7 @@ class _Sizes:
     """
 
     totals: list[np.ndarray]
-    found: list[Findings]
+    found: list[Alarms]
     effects: list[float]
     pairs: list[tuple[float, tuple[int, int], float, np.ndarray]]
 
@@ -120,13 +120,13 @@ def _measure(
         np.array([counts[cells].sum(axis=0, dtype=np.int64) for cells in sides])
         for counts in sums[0].counts
     ]
-    found = [Findings(*(own <= alpha).tolist()) for own in pvalues.columns]
+    found = [Alarms(*(own <= alpha).tolist()) for own in pvalues.columns]
     measure = partial(effects.column_effect, chances=chances)
     by_column = list(map(measure, fitted.features.columns, totals, found, sums[-1].counts))
     pairs = []
-    for place, pair in enumerate(fitted.features.pairs.pairs):
-        before, after = map(sums[0].pairs[place].covariances, sides)
-        effect = effects.pair_effect(after - before, sums[-1].pairs[place], chances)
+    for place, pair in enumerate(sums[0].pairs):
+        before, after = map(sums[0].pairs[pair].covariances, sides)
+        effect = effects.pair_effect(after - before, sums[-1].pairs[pair], chances)
         if not effects.is_accounted_for(effect, [by_column[j] for j in pair if any(found[j])]):
             pairs.append((float(pvalues.pairs[place]), pair, effect, after - before))
     return _Sizes(totals, found, by_column, sorted(pairs, key=lambda it: (it[0], -it[2], it[1])))
@@ -165,7 +165,7 @@ def _describe(
     """Read both tables once more, for the figures of the sentences and the rows to look at."""
     columns = scores.features.columns
     by_column = list(map(ColumnInquiry.of, columns, sizes.totals, sizes.found))
-    by_pair = [PairInquiry(columns[i], columns[j]) for i, j in scores.pairs]
+    by_pair = [PairInquiry(scores.features, pair) for pair in scores.pairs]
     inquiries: list[Inquiry] = [*by_column, *by_pair]
     reference, current = tables.tables
     before = _ask_reference(reference, inquiries, reader)

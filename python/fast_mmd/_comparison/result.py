@@ -58,10 +58,10 @@ class TableComparison:
         self._record = msgspec.convert(state, ComparisonRecord)
 
     def __repr__(self) -> str:
-        return findings.render_text(self._record)
+        return findings.summary(self._record).text()
 
     def _repr_html_(self) -> str:
-        return findings.render_fragment(self._record)
+        return findings.summary(self._record).html()
 
     @property
     def pvalue(self) -> float:
@@ -164,9 +164,7 @@ class TableComparison:
             raise ValueError(f"column must be one of those compared ({names}), not {column!r}")
         if ax is None:
             return plots.draw_columns(shown)
-        if isinstance(ax, str):
-            raise TypeError(f"ax must be a matplotlib Axes: to choose a column, pass column={ax!r}")
-        plots.draw_column(styled_axes(ax), shown[0])
+        plots.draw_column(styled_axes(ax, chosen_by="column"), shown[0])
         return ax.figure.figure  # `ax.figure` may be a subfigure, whose `figure` is the whole.
 
     def to_html(self, path: PathLike) -> None:

@@ -15,8 +15,9 @@ import numpy as np
 import pandas as pd
 
 from fast_mmd._comparison.columns import Bands, Categories, Identifiers, Levels, midranks
-from fast_mmd._comparison.effects import Findings
-from fast_mmd._comparison.features import PAIRED_CATEGORIES
+from fast_mmd._comparison.effects import Alarms
+from fast_mmd._comparison.features import Pair, most_changed
+from fast_mmd._comparison.fit import Features
 from fast_mmd._comparison.scales import TIME_UNITS
 from fast_mmd._comparison.scan import FEWEST_LEVELS, Scan
 from fast_mmd._domains.columns import category_name
@@ -51,12 +52,12 @@ class Inquiry(Protocol):
 class ColumnInquiry:
     """A column's change, given each table's `totals` by level. This class tells only of gaps."""
 
-    def __init__(self, column: Levels, totals: np.ndarray, found: Findings) -> None:
+    def __init__(self, column: Levels, totals: np.ndarray, found: Alarms) -> None:
         self._name, self._totals, self._found = column.name, totals, found
         self._counts, self._sizes = totals[:, :-1], totals[:, :-1].sum(axis=1)
 
     @staticmethod
-    def of(column: Levels, totals: np.ndarray, found: Findings) -> ColumnInquiry:
+    def of(column: Levels, totals: np.ndarray, found: Alarms) -> ColumnInquiry:
         if isinstance(column, Identifiers):
             return ColumnInquiry(column, totals, found)
         if isinstance(column, Bands):
@@ -91,7 +92,7 @@ class ColumnInquiry:
 class _CategoryInquiry(ColumnInquiry):
     """Opens the buckets that differ most, to name the categories that the sample lacked."""
 
-    def __init__(self, column: Categories, totals: np.ndarray, found: Findings) -> None:
+    def __init__(self, column: Categories, totals: np.ndarray, found: Alarms) -> None:
         super().__init__(column, totals, found)
         self._column, buckets = column, self._counts[:, len(column.categories) :]
         ranking = np.argsort(-_chi_square_parts(buckets, self._sizes), kind="stable")
@@ -142,7 +143,7 @@ class _CategoryInquiry(ColumnInquiry):
 
 
 class _OrderedInquiry(ColumnInquiry):
-    def __init__(self, column: Bands, totals: np.ndarray, found: Findings) -> None:
+    def __init__(self, column: Bands, totals: np.ndarray, found: Alarms) -> None:
         super().__init__(column, totals, found)
         self._column, self._scale = column, column.scale
         self._sampled = np.flatnonzero(column.counts)
@@ -395,54 +396,47 @@ class _OrderedInquiry(ColumnInquiry):
 class PairInquiry:
     """The correlation, of two columns' ranks or categories, that changed most."""
 
-    def __init__(self, first: Levels, second: Levels) -> None:
-        self._columns = first, second
-
-    @property
-    def names(self) -> list[Hashable]:
-        return [column.name for column in self._columns]
+    def __init__(self, features: Features, pair: Pair) -> None:
+        self._columns = [features.columns[j] for j in pair]
+        self.names = [column.name for column in self._columns]
+        # The categories that the pair has no indicators for share one more level.
+        sides = zip(self._columns, features.pairs.shapes[pair], strict=True)
+        self._shape = [it.n_levels if isinstance(it, Bands) else n + 1 for it, n in sides]
 
     def ask(self, rows: pd.DataFrame, table: str, before: Any) -> np.ndarray:
         """Count the rows that have both values, by their two levels."""
-        codes = [column.encode(rows[column.name], table)[0] for column in self._columns]
-        is_whole = np.all([own < it.n_levels for own, it in zip(codes, self._columns)], axis=0)  # noqa: B905
-        shape = [
-            column.n_levels if isinstance(column, Bands) else PAIRED_CATEGORIES + 1
-            for column in self._columns
-        ]
-        places = np.ravel_multi_index([own[is_whole] for own in codes], shape, mode="clip")
-        return np.bincount(places, minlength=math.prod(shape)).reshape(shape)
+        first, second = (column.encode(rows[column.name], table)[0] for column in self._columns)
+        has_both = (first < self._columns[0].n_levels) & (second < self._columns[1].n_levels)
+        places = np.ravel_multi_index([first[has_both], second[has_both]], self._shape, mode="clip")
+        return np.bincount(places, minlength=math.prod(self._shape)).reshape(self._shape)
 
     def tell(self, before: np.ndarray, after: np.ndarray) -> str:
-        (old, old_texts), (new, new_texts) = map(self._correlations, (before, after))
-        labels = max(old, key=lambda both: abs(new[both] - old[both]))
-        return (
-            f"correlation of {labels[0]} with {labels[1]} "
-            f"from {old_texts[labels]} to {new_texts[labels]}"
+        (old, old_scales), (new, new_scales) = map(self._covariances, (before, after))
+        place = most_changed(new - old)
+        first, second = map(_feature_name, self._columns, place)
+        start, end = (
+            fixed(own[place] / scales[place]) if scales[place] > 1e-12 else "undefined"
+            for own, scales in ((old, old_scales), (new, new_scales))
         )
+        return f"correlation of {first} with {second} from {start} to {end}"
 
-    def _correlations(self, table: np.ndarray) -> tuple[dict[Any, float], dict[Any, str]]:
-        """Return the covariance of each two features, and their correlation in writing."""
-        shares = table / max(table.sum(), 1)
-        margins = shares.sum(axis=1), shares.sum(axis=0)
-        first, second = map(list, map(_pair_features, self._columns, (table.sum(1), table.sum(0))))
-        covariances, texts = {}, {}
-        for a, x in first:
-            for b, y in second:
-                x, y = x - margins[0] @ x, y - margins[1] @ y
-                covariances[a, b] = x @ shares @ y
-                scale = math.sqrt((margins[0] @ x**2) * (margins[1] @ y**2))
-                texts[a, b] = fixed(covariances[a, b] / scale) if scale > 1e-12 else "undefined"
-        return covariances, texts
+    def _covariances(self, counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return the covariance of each two features, and the product of their deviations."""
+        shares, sides, deviations = counts / max(counts.sum(), 1), [], []
+        for column, own in zip(
+            self._columns, (counts.sum(axis=1), counts.sum(axis=0)), strict=True
+        ):
+            values = midranks(own)[None] if isinstance(column, Bands) else np.eye(len(own))[:-1]
+            margin = own / max(own.sum(), 1)
+            sides.append(values - (values @ margin)[:, None])
+            deviations.append(np.sqrt(sides[-1] ** 2 @ margin))
+        return sides[0] @ shares @ sides[1].T, np.outer(*deviations)
 
 
-def _pair_features(column: Levels, counts: np.ndarray) -> Iterator[tuple[str, np.ndarray]]:
-    if not isinstance(column, Categories):
-        yield f"the rank of {name(column.name)}", midranks(counts)
-        return
-    # The second of two categories only mirrors the first.
-    for level, category in enumerate(column.categories[:-1][:PAIRED_CATEGORIES]):
-        yield f"{name(column.name)} = {_label(category)}", np.eye(len(counts))[level]
+def _feature_name(column: Levels, place: int) -> str:
+    if isinstance(column, Categories):
+        return f"{name(column.name)} = {_label(column.categories[place])}"
+    return f"the rank of {name(column.name)}"
 
 
 def _chi_square_parts(counts: np.ndarray, sizes: Sequence[int] | np.ndarray) -> np.ndarray:

@@ -109,7 +109,7 @@ def _test(
 ) -> Iterator[np.ndarray]:
     each = Discrepancies(splits.in_current, sums.sizes)
     by_column = map_items(each.of_column, columns, sums.counts)
-    by_pair = (each.of_features(pair.centered())[None] for pair in sums.pairs)
+    by_pair = (each.of_features(pair.centered())[None] for pair in sums.pairs.values())
     yield _adjusted(by_column, _COLUMN_WEIGHTS, splits, "columns")
     yield _adjusted(by_pair, np.ones(1), splits, "pairs")
     yield _adjusted([each.of_features(sums.rows)[None]], np.ones(1), splits, "rows")

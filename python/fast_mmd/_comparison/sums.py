@@ -12,7 +12,7 @@ import pandas as pd
 
 from fast_mmd._comparison import repeats
 from fast_mmd._comparison.blocks import BlockTable, Reader, merge
-from fast_mmd._comparison.features import Moments, whiten
+from fast_mmd._comparison.features import Moments, Pair, whiten
 from fast_mmd._comparison.fit import Features, Fit
 
 _PROGRESS_SHARE = 0.5
@@ -35,7 +35,7 @@ class CellSums:
 
     sizes: np.ndarray
     counts: list[np.ndarray]
-    pairs: list[Moments]
+    pairs: dict[Pair, Moments]
     rows: np.ndarray
 
 

@@ -10,7 +10,7 @@ import pandas as pd
 from scipy import linalg
 
 from fast_mmd._comparison.columns import Bands, Levels
-from fast_mmd._comparison.effects import Findings
+from fast_mmd._comparison.effects import Alarms
 from fast_mmd._comparison.features import rank_features
 from fast_mmd._comparison.fit import Features
 from fast_mmd._comparison.record import KeptRows, plain
@@ -56,7 +56,7 @@ class Witness:
         return [(scores[places], start + places, rows.take(places)[names])]
 
 
-def level_scores(column: Levels, totals: np.ndarray, found: Findings) -> np.ndarray:
+def level_scores(column: Levels, totals: np.ndarray, found: Alarms) -> np.ndarray:
     """Score each level from -1 to 1, by how much more of the current table it holds."""
     shares = totals / totals.sum(axis=1, keepdims=True)
     gaps = shares[1] - shares[0]
@@ -76,8 +76,8 @@ def pair_scores(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Score two levels by how much they add to the `change` in their columns' covariances."""
     sides = []
-    for j in pair:
-        own, pooled = features.pairs.features[j] * features.pairs.units[j], totals[j].sum(axis=0)
+    for j, own in zip(pair, features.pairs.values(pair), strict=True):
+        pooled = totals[j].sum(axis=0)
         sides.append(own - (own @ pooled / pooled.sum())[:, None])
     return sides[0], change @ sides[1] / max(abs(change).max(), 1e-12)
 

@@ -28,13 +28,18 @@ def is_lazy(data: Any) -> bool:
     return hasattr(type(data), "__dask_graph__") or is_from(data, "polars", "LazyFrame")
 
 
+def native(data: Any) -> Any:
+    """Return what a narwhals frame or series wraps, and anything else as it is."""
+    is_wrapped = is_from(data, "narwhals", "DataFrame", "LazyFrame", "Series")
+    return data.to_native() if is_wrapped else data
+
+
 def load(data: Any) -> Any:
     """Compute lazy data, and make Arrow's batches tables and its arrays columns.
 
     Load once what is read several times: a lazy query may give its rows in another order each time.
     """
-    if is_from(data, "narwhals", "DataFrame", "LazyFrame", "Series"):
-        data = data.to_native()
+    data = native(data)
     if is_lazy(data):
         return data.collect() if is_from(data, "polars", "LazyFrame") else data.compute()
     if is_from(data, "pyarrow", "RecordBatch"):
