@@ -69,6 +69,30 @@ def test_a_fault_in_a_few_rows_is_dated_and_named(name, value, words):
     assert result.plot().axes[0].lines[0].get_ydata() == pytest.approx(0.03 * (DAYS >= 50))
 
 
+def test_a_new_time_zone_a_rounding_and_a_filled_identifier_are_each_one_change():
+    log, rng = quiet(n_rows=100), np.random.default_rng(0)
+    minutes = 1440 * rng.integers(2000, size=len(log)) + rng.normal(720, 120, len(log)).round()
+    log["opened"] = START + pd.to_timedelta(minutes + 120 * (days(log) >= 20), "min")
+    log["fnlwgt"] = log["fnlwgt"].round(2).mask(days(log) >= 40, log["fnlwgt"].round(1))
+    log["email"] = log.index.map("{}@example.org".format)
+    log.loc[(days(log) >= 60) & (log.index % 10 == 0), "email"] = "none"
+    result = search(log)
+    assert told(result) == [(20, "opened"), (40, "fnlwgt"), (60, "email")]
+    starts = "times between", "multiples of 0.1 from 10% to 100%", "value none from 0% to 10%"
+    assert all(map(str.startswith, result.changes()["change"], starts))
+    assert result.plot(column="email").axes[0].lines[0].get_ydata()[59:61].tolist() == [0, 0.1]
+
+
+def test_a_batch_that_was_loaded_again_gets_a_warning_but_a_panel_does_not():
+    log = quiet(n_rows=100)
+    stale = log.take(np.r_[:7700, 7600:7700, 7600:7700, 7600:7700]).assign(day=log["day"].array)
+    panel = log.take(log.index % 100).assign(day=log["day"].array)
+    with warnings.catch_warnings(action="ignore"):
+        texts = [" ".join(str(search(it)).split()) for it in (stale, panel, log)]
+    assert "repeat the period before in 3 periods, first in 2024-03-18" in texts[0]
+    assert not any("repeat" in text for text in texts[1:])
+
+
 def test_a_broken_join_is_told_as_a_pair():
     log = quiet()
     log.loc[8000:, "fnlwgt"] = np.random.default_rng(0).permutation(log.loc[8000:, "fnlwgt"])

@@ -116,6 +116,46 @@ def test_the_rows_with_a_placeholder_come_first():
     assert comparison.rows(20).index.tolist() == list(range(500, 520))
 
 
+def accounts(n_rows, seed):
+    """Columns with so many values that a new time zone or a rounding hardly moves their ranks."""
+    rng = np.random.default_rng(seed)
+    days = pd.Timestamp("2010-01-01") + pd.to_timedelta(rng.integers(5000, size=n_rows), "D")
+    cells = {
+        "opened": days + pd.to_timedelta(rng.integers(9 * 3600, 17 * 3600, n_rows), "s"),
+        "born": pd.Timestamp("1940-01-01")
+        + pd.to_timedelta(rng.integers(9999, size=n_rows), "D"),
+        "balance": rng.lognormal(7, 1, n_rows).round(2),
+        "email": [f"{seed}-{i}@example.org" for i in range(n_rows)],
+    }
+    return pd.DataFrame(cells)
+
+
+@pytest.mark.parametrize(
+    ("name", "spoil", "effect", "sentence"),
+    [
+        ("opened", lambda it: it + pd.Timedelta("2h"), 0.25, "times between"),
+        ("born", lambda it: it - pd.Timedelta("1h"), 1, "times between .* from 100% to 0%"),
+        ("born", lambda it: it.dt.to_period("M").dt.start_time, 0.97, "firsts of .* to 100%"),
+        ("balance", lambda it: it.round(1), 0.9, "multiples of 0.1 from 1?[019]% to 100%"),
+        ("email", lambda it: it.mask(it.index < 50, "n/a"), 0.05, "value n/a from 0% to 5%"),
+        ("email", lambda it: it.mask(it.index < 600, ""), 0.6, "value '' from 0% to 60%"),
+    ],
+    ids=["zone", "zone of dates", "months", "rounding", "placeholder", "mostly placeholder"],
+)
+def test_faults_that_ranks_cannot_show_are_found(name, spoil, effect, sentence):
+    current = accounts(1000, 0)
+    comparison = compare(current.assign(**{name: spoil(current[name])}), accounts(1000, 1))
+    assert named(comparison) == [name]
+    assert re.match(sentence, words(comparison))
+    assert effects(comparison)[name] == pytest.approx(effect, abs=0.04)
+
+
+def test_cents_that_passed_through_float32_in_some_rows_are_still_cents():
+    current = accounts(1000, 0)
+    current.loc[:799, "balance"] = current["balance"].astype("float32").astype(float)
+    assert not compare(current, accounts(1000, 1)).differs
+
+
 def test_times_cut_to_whole_days_are_told_as_such():
     current = orders().assign(placed=lambda table: table["placed"].dt.floor("D"))
     assert words(compare(current)).startswith("whole days from 0% to 100%")

@@ -31,7 +31,7 @@ def spoiled(cells, rng):
     if cells.name == "words":
         spoils.append(cells.mask(some, "fresh"))
     elif cells.name == "times":
-        spoils += [cells.dt.floor("h"), cells + pd.Timedelta(days=9)]
+        spoils += [cells.dt.floor("h"), cells + pd.Timedelta(days=9), cells.dt.floor("6h")]
     else:
         floats = cells.astype(float) if cells.dtype.kind == "i" else cells
         spoils += [(cells / 5).round() * 5, floats.mask(some, -999), cells + cells.std() / 2]
@@ -86,6 +86,8 @@ def check(clause, old, new):
         shares(match, lambda cells: cells == read(match[1]))
     elif match := re.fullmatch(f"whole hours {SHARE}", clause):
         shares(match, lambda cells: cells == cells.dt.floor("h"))
+    elif match := re.fullmatch(rf"times between (\d+):00 and (\d+):00 {SHARE}", clause):
+        shares(match, lambda cells: cells.dt.hour.between(int(match[1]), int(match[2]) - 1))
     elif match := re.fullmatch(rf"(?:multiples of (\S+)|whole numbers) {SHARE}", clause):
         steps = lambda cells: cells / read(match[1] or "1")  # noqa: E731
         error = 2.0**-24 if old.name == "widened" else 1e-12  # No float is exactly a cent.

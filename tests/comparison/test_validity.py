@@ -37,7 +37,7 @@ class Steps:
                 labels = [count_labels(table, group, reader)[0] for table in tables.tables]
                 splits = split_groups(labels, 20, 0, 0)[0]
             fitted = fit(tables, reader, np.random.default_rng(0))
-            (self.sums,), _ = sum_tables(tables.tables, group, fitted, [splits.deal], reader)
+            (self.sums,), _ = sum_tables(tables, fitted, [splits.deal], reader)
         cells = [splits.deal.cells(side, frame, 0) for side, frame in enumerate(frames)]
         self.is_current = splits.in_current[:, np.concatenate(cells)]
         self.of_features = (each := Discrepancies(splits.in_current, self.sums.sizes)).of_features

@@ -6,12 +6,10 @@ import numpy as np
 
 from fast_mmd._changes.record import Curve
 from fast_mmd._changes.series import Family, Feature
-from fast_mmd._comparison.columns import Bands, Categories, Levels
+from fast_mmd._comparison.columns import Bands, Categories, Levels, category_label
 from fast_mmd._comparison.features import Pair, most_changed
 from fast_mmd._comparison.fit import Features
 from fast_mmd._comparison.sums import CellSums
-from fast_mmd._domains.columns import category_name
-from fast_mmd._wording import name
 
 
 def of_column(
@@ -22,16 +20,18 @@ def of_column(
     `shown` has the features that changed, the surest first.
     """
     lead = shown[0]
-    first, end = lead.place
+    first, end = lead.levels
     if lead.sort == "missing":
         return _share("missing", counts[:, -1], counts.sum(axis=1))
     present = counts[:, :-1].sum(axis=1)
     if isinstance(column, Categories):
         is_own = first < len(column.categories)
-        label = name(category_name(column.categories[first]), 24) if is_own else "rare categories"
+        label = category_label(column.categories[first], 24) if is_own else "rare categories"
         return _share(f"of {label}", counts[:, first], present)
-    assert isinstance(column, Bands)
     shares = totals[:, :-1] / totals[:, :-1].sum(axis=1, keepdims=True).clip(1)
+    if not isinstance(column, Bands):
+        label, levels = column.most_changed(shares)
+        return _share(f"of {label}", counts[:, levels].sum(axis=1), present)
     below = shares.cumsum(axis=1)
     medians = (below < 0.5).sum(axis=1)
     # A shift moves the shares of single values too, but by less than it moves a tail's.

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import ndtr
@@ -13,32 +14,35 @@ from fast_mmd._changes.record import Change, Curve
 from fast_mmd._changes.search import Cut
 from fast_mmd._changes.series import Family, Feature, Vectors
 from fast_mmd._comparison import effects
-from fast_mmd._comparison.columns import Categories
+from fast_mmd._comparison.columns import Bands
 from fast_mmd._comparison.effects import Alarms, Chances
 from fast_mmd._comparison.fit import Features
-from fast_mmd._comparison.sentences import ColumnInquiry, PairInquiry
+from fast_mmd._comparison.sentences import ColumnInquiry, Inquiry, PairInquiry
 from fast_mmd._comparison.sums import CellSums
+from fast_mmd._comparison.traits import Trait
 from fast_mmd._wording import column
-
-#: A change, and what must still be counted in the rows to put it in words, if anything.
-Told = tuple[Change, ColumnInquiry | PairInquiry | None]
 
 _RAMP_ENDS = 8  # A ramp that fills its periods is told by this fraction of it at either end.
 _NOTABLE_GAP = 12  # The squared gap from which a column's other features are told too.
+_ANY_CHANGE = Alarms(values=True, scan=False, missing=True)
+
+
+class Told(NamedTuple):
+    """A `change`, and any `inquiry` that its words wait for, in the periods before and after."""
+
+    change: Change
+    inquiry: Inquiry | None
+    periods: tuple[tuple[int, int], tuple[int, int]]
 
 
 @dataclass(frozen=True, eq=False)
 class _Event:
-    """A subject's `cut`, and the ranges of periods `before` and `after` it."""
+    """A `cut` of one subject's `family`, and the ranges of periods `before` and `after` it."""
 
-    subject: Family
+    family: Family
     cut: Cut
     before: tuple[int, int]
     after: tuple[int, int]
-
-    @property
-    def columns(self) -> tuple[int, ...]:
-        return self.subject.features[0].subject
 
     @property
     def cells(self) -> np.ndarray:
@@ -48,11 +52,17 @@ class _Event:
     def is_after(self) -> np.ndarray:
         return self.cells >= self.after[0]
 
-    def change(
-        self, names: list[Hashable], kind: str, effect: float | None, curve: Curve, words: str = ""
-    ) -> Change:
-        places = *self.cut.span, self.before, self.after
-        return Change(names, kind, *places, effect, self.cut.pvalue, words, curve)
+    def told(
+        self,
+        names: list[Hashable],
+        kind: str,
+        effect: float | None,
+        curve: Curve,
+        words: str | Inquiry,
+    ) -> Told:
+        text, inquiry = (words, None) if isinstance(words, str) else ("", words)
+        change = Change(names, kind, *self.cut.span, effect, self.cut.pvalue, text, curve)
+        return Told(change, inquiry, (self.before, self.after))
 
 
 class Measurer:
@@ -65,60 +75,67 @@ class Measurer:
         self._owners = {j: name for name, places in vectors.items() for j in places}
 
     def changes(self, cuts: dict[Family, list[Cut]]) -> Iterator[Told]:
-        """Yield the changes, but for those of pairs that their columns account for."""
-        changed = {it.features[0].subject[0] for it in cuts if it.name == "columns"}
-        for subject, own in cuts.items():
-            for event in _events(subject, own):
-                if subject.name == "columns":
-                    yield self._of_column(event)
-                elif subject.name == "pairs":
+        """Yield the changes, but for those of pairs and traits that their columns account for."""
+        changed = {family.subject[0] for family in cuts if family.name == "columns"}
+        for family, own in cuts.items():
+            for event in _events(family, own):
+                if family.name == "columns":
+                    yield from self._of_column(event, changed)
+                elif family.name == "pairs":
                     yield from self._of_pair(event, changed)
-                elif subject.name == "vectors":
-                    yield self._of_vectors(event), None
+                elif family.name == "vectors":
+                    yield self._of_vectors(event)
                 else:
                     words = "no single column or pair stands out"
-                    yield event.change([], "rows", None, curves.of_rows(subject), words), None
+                    yield event.told([], "rows", None, curves.of_rows(family), words)
 
-    def _of_column(self, event: _Event) -> Told:
-        (j,), shown = event.columns, _changed_features(event)
-        levels = self._features.columns[j]
+    def _of_column(self, event: _Event, changed: set[int]) -> Iterator[Told]:
+        (j,), shown = event.family.subject, _changed_features(event)
+        levels, chances = self._features.columns[j], self._chances(event)
         sorts = {feature.sort for feature in shown}
-        has_shift = "smooth" in sorts or ("count" in sorts and isinstance(levels, Categories))
+        has_shift = "smooth" in sorts or ("count" in sorts and not isinstance(levels, Bands))
         found = Alarms(has_shift, "count" in sorts, "missing" in sorts)
-        totals, effect = self._column_effect(event, j, found, self._chances(event))
-        curve = curves.of_column(levels, self._sums.counts[j], totals, shown)
-        kind = levels.kind if found.values or found.scan else "missing"
-        change = event.change([self._owners.get(j, levels.name)], kind, effect, curve)
-        return change, ColumnInquiry.of(levels, totals, found)
+        totals, effect = self._column_effect(event, j, found, chances)
+        causes = changed & {levels.owner} if isinstance(levels, Trait) else set()
+        if not self._is_accounted_for(effect, event, causes, chances):
+            curve = curves.of_column(levels, self._sums.counts[j], totals, shown)
+            names, kind = [self._owners.get(j, levels.name)], levels.kind
+            inquiry = ColumnInquiry.of(levels, totals, found)
+            yield event.told(names, kind if found.in_values else "missing", effect, curve, inquiry)
 
     def _of_pair(self, event: _Event, changed: set[int]) -> Iterator[Told]:
-        (i, j), chances = event.columns, self._chances(event)
+        (i, j), chances = event.family.subject, self._chances(event)
         own = self._sums.pairs[i, j].of(event.cells)
         gap = own.covariances(event.is_after) - own.covariances(~event.is_after)
-        effect, found = effects.pair_effect(gap, own, chances), Alarms(True, False, True)
-        causes = [self._column_effect(event, k, found, chances)[1] for k in (i, j) if k in changed]
-        if not effects.is_accounted_for(effect, causes):
+        effect = effects.pair_effect(gap, own, chances)
+        if not self._is_accounted_for(effect, event, changed & {i, j}, chances):
             inquiry = PairInquiry(self._features, (i, j))
             curve = curves.of_pair(self._features, self._sums, (i, j), gap)
-            yield event.change(inquiry.names, "pair", effect, curve), inquiry
+            yield event.told(inquiry.names, "pair", effect, curve, inquiry)
 
-    def _of_vectors(self, event: _Event) -> Change:
+    def _is_accounted_for(
+        self, effect: float, event: _Event, columns: set[int], chances: Chances
+    ) -> bool:
+        causes = [self._column_effect(event, j, _ANY_CHANGE, chances)[1] for j in columns]
+        return effects.is_accounted_for(effect, causes)
+
+    def _of_vectors(self, event: _Event) -> Told:
         """The effect is the total variation of two normal curves, along the line of the change."""
-        subject, is_after = event.subject, event.is_after
-        assert subject.at_random is not None
-        scales = np.sqrt(subject.variances.clip(1e-18))
-        sums, sizes = subject.sums / scales, subject.sizes
+        family, is_after = event.family, event.is_after
+        assert family.at_random is not None
+        scales = np.sqrt(family.variances.clip(1e-18))
+        sums, sizes = family.sums / scales, family.sizes
         sides = event.cells[~is_after], event.cells[is_after]
         before, after = (sums[cells].sum(axis=0) / sizes[cells].sum() for cells in sides)
         gap, chance = after - before, sum(len(scales) / sizes[cells].sum() for cells in sides)
         line = gap / max(float(np.linalg.norm(gap)), 1e-12)
         between = np.cov(sums @ line / sizes, fweights=sizes, ddof=0)
-        within = max(np.square(subject.at_random / scales @ line).sum() - between, 1e-12)
+        within = max(np.square(family.at_random / scales @ line).sum() - between, 1e-12)
         effect = float(2 * ndtr(np.sqrt(max(gap @ gap - chance, 0) / within) / 2) - 1)
-        entry = self._features.columns[subject.features[abs(gap).argmax()].place[0]]
+        entry = self._features.columns[family.features[abs(gap).argmax()].entry]
         words = f"the vectors moved, most in {column(entry.name)}"
-        names = [self._owners[event.columns[0]]]
-        return event.change(names, "vectors", effect, curves.of_rows(subject), words)
+        names = [self._owners[event.family.subject[0]]]
+        return event.told(names, "vectors", effect, curves.of_rows(family), words)
 
     def _chances(self, event: _Event) -> Chances:
         shuffled = self._rng.permuted(np.tile(event.is_after, (effects.N_CHANCES, 1)), axis=1)
@@ -135,29 +152,27 @@ class Measurer:
 
 def _changed_features(event: _Event) -> list[Feature]:
     """Return a column's features that change at the cut, the surest first."""
-    subject = event.subject
-    if subject.features[-1].sort == "missing":
+    family = event.family
+    if family.features[-1].sort == "missing":
         # Gaps lower every count. Filled in as the other cells are, they lower none.
-        sums, missing = subject.sums.copy(), subject.sums[:, -1]
-        shares = sums[event.cells].sum(axis=0) / max(
-            (subject.sizes - missing)[event.cells].sum(), 1
-        )
-        is_count = np.array([feature.sort == "count" for feature in subject.features])
+        sums, missing = family.sums.copy(), family.sums[:, -1]
+        shares = sums[event.cells].sum(axis=0) / max((family.sizes - missing)[event.cells].sum(), 1)
+        is_count = np.array([feature.sort == "count" for feature in family.features])
         sums += np.outer(missing, shares * is_count)
-        subject = replace(subject, sums=np.minimum(sums, subject.sizes[:, None]))
-    gaps = subject.gaps(subject.residuals(event.before[0], event.after[1]))
+        family = replace(family, sums=np.minimum(sums, family.sizes[:, None]))
+    gaps = family.gaps(family.residuals(event.before[0], event.after[1]))
     first, last = (period - event.before[0] for period in event.cut.span)
     gaps = gaps[max(first - 1, 0) : last].max(axis=0)
     ranking = np.argsort(-gaps, kind="stable")
-    return [subject.features[k] for k in ranking if gaps[k] >= min(_NOTABLE_GAP, gaps.max())]
+    return [family.features[k] for k in ranking if gaps[k] >= min(_NOTABLE_GAP, gaps.max())]
 
 
-def _events(subject: Family, cuts: list[Cut]) -> Iterator[_Event]:
+def _events(family: Family, cuts: list[Cut]) -> Iterator[_Event]:
     """Set the periods since the subject's last change against those until its next."""
     firsts = [0, *(cut.span[1] for cut in cuts)]
-    stops = [*(cut.span[0] for cut in cuts[1:]), len(subject.sizes)]
+    stops = [*(cut.span[0] for cut in cuts[1:]), len(family.sizes)]
     for cut, first, stop in zip(cuts, firsts, stops, strict=False):
         start, end = cut.span
         margin = max((end - start) // _RAMP_ENDS, 1)
         before, after = (first, max(start, first + margin)), (min(end, stop - margin), stop)
-        yield _Event(subject, cut, before, after)
+        yield _Event(family, cut, before, after)

@@ -43,9 +43,15 @@ def sentence(record: ChangesRecord, change: Change) -> str:
 def cautions(record: ChangesRecord) -> list[str]:
     """Say what may mislead, and what was left out."""
     found = [wandering(record)] if record.wandering else []
+    if record.stale:
+        found.append(
+            f"Most columns repeat the period before in {count(len(record.stale), 'period')}, first "
+            f"in {record.labels[record.stale[0]]}. If that is not meant, look for a batch that was "
+            "loaded again: it can pass for a change in every column."
+        )
     if record.identifiers:
         names = listed_names(record.identifiers)
-        found.append(f"Tested only for missing cells, as naming the rows: {names}.")
+        found.append(f"Identifiers are tested only for missing cells and a placeholder: {names}.")
     return found
 
 

@@ -22,7 +22,7 @@ from fast_mmd._comparison.blocks import Reader, reading
 from fast_mmd._comparison.columns import Identifiers
 from fast_mmd._comparison.fit import Features, fit
 from fast_mmd._comparison.inputs import Tables
-from fast_mmd._comparison.sentences import ColumnInquiry
+from fast_mmd._comparison.sentences import joined
 from fast_mmd._comparison.splits import mixed_deal
 from fast_mmd._comparison.sums import CellSums, Deal, sum_tables
 from fast_mmd._progress import Progress
@@ -31,6 +31,7 @@ from fast_mmd._two_sample import VERSION
 _WANDERING_LEVEL = 0.02
 _WATCHED_FEATURES = 2  # Of each column, for wandering, besides its missing cells.
 _LEAST_MISSING = 50  # Two of fewer cells could lie in neighboring periods by chance.
+_MANY_LEVELS = 20  # The counts of so many are not the same twice by chance.
 _PROGRESS_SHARE = 0.13
 
 
@@ -61,7 +62,7 @@ def run_search(
         pvalue, cuts = Search(settings.alpha, settings.seed, n_threads).run(series)
         measurer = Measurer(features, summed.sums, vectors, np.random.default_rng(settings.seed))
         changes = _describe(list(measurer.changes(cuts)), log, periods.deal, reader)
-    names = log.names.copy()
+    names = [column.name for column in features.columns]
     for name, own in vectors.items():
         names[own[0]] = name
     return ChangesRecord(
@@ -73,10 +74,11 @@ def run_search(
         starts=periods.starts,
         labels=periods.labels,
         sizes=summed.sums.sizes.tolist(),
-        n_columns=len(names) - sum(len(own) - 1 for own in vectors.values()),
+        n_columns=len(log.names) - sum(len(own) - 1 for own in vectors.values()),
         pvalue=pvalue,
-        changes=sorted(changes, key=lambda it: (it.start, len(it.names) != 1, -(it.effect or 0))),
-        wandering=[names[j] for j in _wandering(series, cuts)],
+        changes=_in_order(changes),
+        wandering=list(dict.fromkeys(names[j] for j in _wandering(series, cuts))),
+        stale=_stale(summed.sums),
         identifiers=[it.name for it in features.columns if isinstance(it, Identifiers)],
         overall=curves.of_rows(series[-1]),
     )
@@ -89,44 +91,32 @@ def sum_log(log: Tables, vectors: Vectors, settings: SearchSettings, reader: Rea
     times, level = fitted.sample[table.name][log.key], settings.alpha * column_share(vectors)
     periods = find_periods(table, log.key, times, settings, level, reader)
     deals: list[Deal] = [periods.deal, mixed_deal(table.n_rows, settings.seed)]
-    (sums, mixed), _ = sum_tables(log.tables, log.key, fitted, deals, reader)
+    (sums, mixed), _ = sum_tables(log, fitted, deals, reader)
     series = families(fitted.features, sums, mixed, vectors)
     return SummedLog(fitted.features, periods, sums, series)
 
 
 def _describe(told: list[Told], log: Tables, deal: Deal, reader: Reader) -> list[Change]:
     """Read the log twice more: the rows before each change, and then those after it."""
-    inquiries = [inquiry for _, inquiry in told]
-    names = [log.key, *dict.fromkeys(name for it in inquiries if it for name in it.names)]
+    names = [name for it in told if it.inquiry for name in it.inquiry.names]
     before: Sequence[Any] = [None] * len(told)
     after = before
-    if names[1:]:
-        ranges = [change.before for change, _ in told], [change.after for change, _ in told]
-        ask = partial(_ask, inquiries, deal)
-        before = reader.fold(log.tables[0], names, partial(ask, ranges[0], before), _PROGRESS_SHARE)
-        after = reader.fold(log.tables[0], names, partial(ask, ranges[1], before), _PROGRESS_SHARE)
-    changes = []
-    for (change, inquiry), *answers in zip(told, before, after, strict=True):
-        words = change.words
-        if isinstance(inquiry, ColumnInquiry):
-            words = inquiry.tell(*answers)[0]
-        elif inquiry:
-            words = inquiry.tell(*answers)
-        changes.append(replace(change, words=words))
-    return changes
+    if names:
+        table, names = log.tables[0], [log.key, *names]
+        before = reader.fold(table, names, partial(_ask, told, deal, 0, before), _PROGRESS_SHARE)
+        after = reader.fold(table, names, partial(_ask, told, deal, 1, before), _PROGRESS_SHARE)
+    return [
+        replace(change, words=inquiry.tell(*answers)) if inquiry else change
+        for (change, inquiry, _), *answers in zip(told, before, after, strict=True)
+    ]
 
 
 def _ask(
-    inquiries: list[Any],
-    deal: Deal,
-    ranges: list[tuple[int, int]],
-    before: Sequence[Any],
-    rows: pd.DataFrame,
-    start: int,
+    told: list[Told], deal: Deal, side: int, before: Sequence[Any], rows: pd.DataFrame, start: int
 ) -> tuple[Any, ...]:
     cells, answers = deal.cells(0, rows, start), []
-    for inquiry, (first, stop), earlier in zip(inquiries, ranges, before, strict=True):
-        is_asked = (cells >= first) & (cells < stop)
+    for (_, inquiry, periods), earlier in zip(told, before, strict=True):
+        is_asked = (cells >= periods[side][0]) & (cells < periods[side][1])
         if inquiry and inquiry.names and is_asked.any():
             answers.append(inquiry.ask(rows[inquiry.names][is_asked], "table", earlier))
         else:
@@ -134,9 +124,18 @@ def _ask(
     return tuple(answers)
 
 
+def _in_order(changes: list[Change]) -> list[Change]:
+    """Sort the changes, and tell as one those of a column and its trait that start together."""
+    kept: dict[tuple[Any, ...], Change] = {}
+    for change in sorted(changes, key=lambda it: (it.start, len(it.names) != 1, -(it.effect or 0))):
+        first = kept.setdefault(key := (change.start, *change.names), change)
+        kept[key] = replace(first, words=joined(first.words, change.words))
+    return list(kept.values())
+
+
 def _wandering(series: list[Family], cuts: dict[Family, list[Cut]]) -> list[int]:
     """Return the columns whose neighboring periods are alike, beyond what their changes explain."""
-    spans = {it.features[0].subject: [cut.span for cut in own] for it, own in cuts.items()}
+    spans = {it.subject: [cut.span for cut in own] for it, own in cuts.items()}
     scores = []
     for family in (it for it in series if it.name in ("columns", "vectors")):
         for subject, places in family.places().items():
@@ -144,11 +143,22 @@ def _wandering(series: list[Family], cuts: dict[Family, list[Cut]]) -> list[int]
             # On a ramp, a column's later features bend, which is no wandering.
             has_one = family.jointly or any(end > start for start, end in own)
             watched = places[: 1 if has_one else _WATCHED_FEATURES]
-            is_gaps = family.features[places[-1]].sort == "missing"
-            if is_gaps and family.sums[:, places[-1]].sum() >= _LEAST_MISSING:
+            ends_with_missing = family.features[places[-1]].sort == "missing"
+            if ends_with_missing and family.sums[:, places[-1]].sum() >= _LEAST_MISSING:
                 watched = list(dict.fromkeys([*watched, places[-1]]))
             for place in watched:
                 shape = Shape(family.means(place, 0, len(family.sizes)), family.sizes)
                 scores.append((subject[0], shape.likeness(own)))
     limit = -ndtri(_WANDERING_LEVEL / max(len(scores), 1))
-    return list(dict.fromkeys(j for j, score in scores if score > limit))
+    return [j for j, score in scores if score > limit]
+
+
+def _stale(sums: CellSums) -> list[int]:
+    """Return the periods in which most columns of many values repeat the counts of the one before.
+
+    If all periods do, the log follows the same things, such as products, and none is stale.
+    """
+    is_rich = np.array([np.count_nonzero(own[1:], axis=1) >= _MANY_LEVELS for own in sums.counts])
+    is_same = np.array([(own[1:] == own[:-1]).all(axis=1) for own in sums.counts])
+    is_stale = 2 * (is_rich & is_same).sum(axis=0) > is_rich.sum(axis=0)
+    return [] if is_stale.all() else (np.flatnonzero(is_stale) + 1).tolist()

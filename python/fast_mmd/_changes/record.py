@@ -47,16 +47,13 @@ class Change:
     """A change in one column, in a pair of them, or with no `names` in the whole rows.
 
     It begins in the period `start`, and is complete in `end`, which is later if it is gradual.
-    `kind` is the column's, or "missing", "vectors", "pair" or "rows". `effect` and `words` compare
-    the periods in the ranges `before` and `after`.
+    `kind` is the column's, or "missing", "vectors", "pair" or "rows".
     """
 
     names: list[Any]
     kind: str
     start: int
     end: int
-    before: tuple[int, int]
-    after: tuple[int, int]
     effect: float | None
     pvalue: float
     words: str
@@ -68,7 +65,8 @@ class ChangesRecord:
     """Everything that a `TableChanges` shows.
 
     `starts` and `labels` give each period's start, as a value and in writing. `frequency` is None
-    for batch labels. `wandering` names the columns whose neighboring periods are alike.
+    for batch labels. `wandering` names the columns whose neighboring periods are alike, and
+    `stale` has the periods that repeat the one before.
     """
 
     settings: SearchSettings
@@ -83,6 +81,7 @@ class ChangesRecord:
     pvalue: float
     changes: list[Change]
     wandering: list[Any]
+    stale: list[int]
     identifiers: list[Any]
     overall: Curve
 

@@ -52,10 +52,8 @@ class Search:
                 if (pvalue := float(pvalues[places].min())) <= self._alpha:
                     changed.append((family.part(places), pvalue))
         # Where columns change, so do many of their pairs. Those get only their main cut.
-        columns = {it.features[0].subject[0] for it, _ in changed if it.name == "columns"}
-        is_searched = [
-            it.name != "pairs" or columns.isdisjoint(it.features[0].subject) for it, _ in changed
-        ]
+        columns = {it.subject[0] for it, _ in changed if it.name == "columns"}
+        is_searched = [it.name != "pairs" or columns.isdisjoint(it.subject) for it, _ in changed]
         cuts = {}
         for (subject, pvalue), searched in zip(changed, is_searched, strict=True):
             own = replace(subject, share=searched * families[-1].share / sum(is_searched))
@@ -70,7 +68,9 @@ class Search:
         # Under a ramp a column's mean rank rises steadily, but a tail's share in a rush.
         if subject.name == "columns" and subject.features[0].sort == "smooth":
             steady = 0 if statistics[0] > max(statistics[lead] / 3, _CLEAR_GAP) else lead
-        step = int(subject.gaps(residuals)[:, lead].argmax()) + 1
+        # A change such as a rounding shows weakly in many features, which date it together.
+        is_clear = statistics >= min(_CLEAR_GAP, statistics[lead])
+        step = int(subject.gaps(residuals)[:, is_clear].sum(axis=1).argmax()) + 1
         shapes = {
             k: Shape(subject.means(k, start, stop), subject.sizes[start:stop], start)
             for k in (lead, steady)

@@ -14,12 +14,14 @@ from fast_mmd._comparison.features import rank_features
 from fast_mmd._comparison.fit import Features
 from fast_mmd._comparison.significance import SHARES
 from fast_mmd._comparison.sums import CellSums
+from fast_mmd._comparison.traits import Trait
 
 #: For each column of vectors, the places of its entries among the columns.
 Vectors: TypeAlias = dict[Hashable, list[int]]
 
 _N_SMOOTH, _N_SMOOTH_OF_ENTRY = 3, 2
 _TAIL_WIDTHS = 1, 2, 4, 8
+_HOURS = 6  # A new time zone changes single hours little, and such stretches of them much.
 _MOST_LEVELS = 1000
 _LEAST_ROWS = 5
 # No period counts for more than so many standard deviations. Otherwise one odd day would pass for
@@ -27,20 +29,21 @@ _LEAST_ROWS = 5
 _FARTHEST = 4.0
 _FARTHEST_SQUARED_NORM = 1.5  # Of whole rows' residuals, against the median period's.
 _N_ROUNDS = 3
-# For a step in the middle, 4 would make the range equal the gap. So a step is still judged by that.
+# At 4, a step in the middle would score the same by its range as by its gap. Below, the gap wins.
 _RANGE_WEIGHT = 3.5
 
 
 class Feature(NamedTuple):
     """What a series measures: its `subject` is a column, a pair, the entries of a vector, or none.
 
-    `place` is the range of levels that a count covers, or starts with a vector's entry.
+    `levels` is the range that a count covers, and `entry` the column that holds part of a vector.
     """
 
     subject: tuple[int, ...]
     sort: Literal["smooth", "count", "missing"] = "smooth"
-    place: tuple[int, int] = 0, 0
+    levels: tuple[int, int] = 0, 0
     is_tail: bool = False
+    entry: int = 0
 
 
 _Name: TypeAlias = Literal["columns", "pairs", "vectors", "rows"]
@@ -68,10 +71,15 @@ class Family:
         """Whether the features make one statistic, and not one each."""
         return self.name in ("vectors", "rows")
 
+    @property
+    def subject(self) -> tuple[int, ...]:
+        """What the first feature measures, as do all those of a `part`."""
+        return self.features[0].subject
+
     def places(self) -> dict[tuple[int, ...], list[int]]:
         """Return the places of each subject's features."""
         if self.jointly:
-            return {self.features[0].subject: list(range(len(self.features)))}
+            return {self.subject: list(range(len(self.features)))}
         places: dict[tuple[int, ...], list[int]] = {}
         for place, feature in enumerate(self.features):
             places.setdefault(feature.subject, []).append(place)
@@ -162,7 +170,8 @@ def families(
     for j, (column, counts) in enumerate(zip(features.columns, by_period.counts, strict=True)):
         if j not in entries:
             columns += _of_values(j, column, counts, totals[j], least_share)
-        if totals[j][-1] and (j in firsts or j not in entries):
+        # A vector's entries are all missing together, and a trait with its column.
+        if totals[j][-1] and (j in firsts or j not in entries) and not isinstance(column, Trait):
             columns.append((Feature((j,), "missing"), counts[:, -1], 0))
     pairs = list(_of_pairs(features, by_period, at_random, totals, least_share))
     found = [_family("columns", share, columns, sizes)] if columns else []
@@ -171,7 +180,7 @@ def families(
         for j in places:
             components = _smooth(features.columns[j], totals[j], least_share)
             for values, variance in components[:_N_SMOOTH_OF_ENTRY]:
-                feature = Feature(places, place=(j, 0))
+                feature = Feature(places, entry=j)
                 parts.append((feature, by_period.counts[j] @ values, variance))
                 mixed.append(at_random.counts[j] @ values)
         if parts:
@@ -199,6 +208,8 @@ def _of_values(
         yield Feature((j,)), counts @ values, variance
     singles = [(level, level + 1) for level in used[np.argsort(-totals[used])][:_MOST_LEVELS]]
     tails = []
+    if isinstance(column, Trait) and column.step is None:
+        tails = [(hour, hour + _HOURS) for hour in range(24 - _HOURS + 1)]
     if isinstance(column, Bands):
         singles = [it for it in singles if column.is_single[it[0]]]
         for width in (it for it in _TAIL_WIDTHS if it < len(used) / 2):

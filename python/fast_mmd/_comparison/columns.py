@@ -13,10 +13,10 @@ from typing import Any, TypeAlias
 import numpy as np
 import pandas as pd
 
-from fast_mmd import _core
+from fast_mmd import _core, _wording
 from fast_mmd._comparison.scales import GREATEST, LEAST, Kind, Scale, kind_of
+from fast_mmd._comparison.traits import Trait
 from fast_mmd._domains.columns import Column, as_objects, category_name
-from fast_mmd._wording import quoted
 
 #: An ordered column with no more values than this has a band for each.
 MAX_VALUES = 256
@@ -150,25 +150,41 @@ class Categories:
 
 @dataclass(frozen=True, eq=False)
 class Identifiers:
-    """A column that names its rows. All that can be compared is whether a cell is missing."""
+    """A column that names its rows. Only missing cells and a `placeholder` can be compared."""
 
     name: Hashable
+    placeholder: str | None
     kind: Kind = "category"
-    n_levels: int = 1
+
+    @property
+    def n_levels(self) -> int:
+        return 1 if self.placeholder is None else 2
 
     def encode(self, cells: pd.Series, table: str) -> tuple[np.ndarray, np.ndarray]:
         """Return each cell's level, and 64 bits that tell it from other cells."""
-        is_absent, bits = cells.isna().to_numpy(), np.zeros(len(cells), np.uint64)
-        present = cells[~is_absent]
+        is_present, bits = cells.notna().to_numpy(), np.zeros(len(cells), np.uint64)
+        levels, present = np.full(len(cells), self.n_levels, np.uint16), cells[is_present]
         if kind_of(present) == "number":
-            bits[~is_absent] = Scale("number", np.int64).values(present, table).view(np.uint64)
+            levels[is_present] = self.n_levels - 1
+            bits[is_present] = Scale("number", np.int64).values(present, table).view(np.uint64)
         else:
             texts = as_objects(present.astype(str))
-            bits[~is_absent] = pd.util.hash_array(texts, categorize=False)
-        return is_absent.astype(np.uint16), bits
+            levels[is_present] = 0 if self.placeholder is None else texts != self.placeholder
+            bits[is_present] = pd.util.hash_array(texts, categorize=False)
+        return levels, bits
+
+    def most_changed(self, shares: np.ndarray) -> tuple[str, slice]:
+        """Name and return the level of the placeholder."""
+        return f"value {category_label(self.placeholder)}", slice(0, 1)
 
 
-Levels: TypeAlias = Bands | Categories | Identifiers
+Levels: TypeAlias = Bands | Categories | Identifiers | Trait
+
+
+def category_label(category: object, limit: int = 30) -> str:
+    """Write a category, in quotes where its spaces would otherwise be invisible."""
+    text = category_name(category)
+    return _wording.name(text if text and text == text.strip() else repr(text), limit)
 
 
 def fit_levels(
@@ -243,8 +259,9 @@ def _next_up(values: np.ndarray) -> np.ndarray:
 
 def _bits(values: np.ndarray) -> np.ndarray:
     if values.dtype.kind == "f":
-        values = np.fmax(values, -np.finfo(float).max)  # NaN has many spellings,
-        values += 0.0  # and 0 has two.
+        # Equal cells must have equal bits, but NaN has many patterns and 0 has two.
+        values = np.fmax(values, -np.finfo(float).max)
+        values += 0.0
     return values.view(np.uint64)
 
 
@@ -299,8 +316,8 @@ def _refuse_mixed_types(
     if len(kinds) < 2 or (has_booleans and "number" in kinds):
         return
     first, second = (
-        f"{'text' if kind == 'category' else f'{kind}s'} such as {quoted(_telling_cell(values))} "
-        f"in {table}"
+        f"{'text' if kind == 'category' else f'{kind}s'} such as "
+        f"{_wording.quoted(_telling_cell(values))} in {table}"
         for kind, values, table in held
     )
     raise ValueError(

@@ -28,6 +28,11 @@ class Alarms(NamedTuple):
     scan: bool
     missing: bool
 
+    @property
+    def in_values(self) -> bool:
+        """Whether the cells that are present differ."""
+        return self.values or self.scan
+
 
 class Chances:
     """The gaps between two tables' means at a few random splits of their cells."""
@@ -61,7 +66,7 @@ def column_effect(
     gap = np.diff(totals / totals.sum(axis=1, keepdims=True), axis=0)
     noise = chances.gaps(counts, without_change=True)
     effects = [_beyond_chance(lambda gaps: abs(gaps[:, -1]), gap, noise)]
-    if found.values or found.scan or not found.missing:
+    if found.in_values or not found.missing:
         distances: list[Callable[[np.ndarray], np.ndarray]]
         distances = [_widest_tail, _widest_range] if isinstance(column, Bands) else [_widest_level]
         if found.scan:
@@ -81,7 +86,7 @@ def pair_effect(change: np.ndarray, moments: Moments, chances: Chances) -> float
 
 
 def is_accounted_for(effect: float, column_effects: list[float]) -> bool:
-    """Tell whether the columns of a pair that differ, with these effects, can explain its own."""
+    """Tell whether changes of its columns, with these effects, explain a pair's or a trait's."""
     return bool(column_effects) and effect <= _REACH * sum(column_effects)
 
 

@@ -2,20 +2,25 @@
 
 from __future__ import annotations
 
-from collections.abc import Container, Hashable, Sequence
+from collections.abc import Collection, Container, Hashable, Iterator
 from dataclasses import dataclass
 from functools import partial
+from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
 
 from fast_mmd._comparison.blocks import BlockTable, Reader
-from fast_mmd._comparison.columns import MAX_VALUES, Identifiers, Levels, fit_levels
+from fast_mmd._comparison.columns import MAX_VALUES, Bands, Identifiers, Levels, fit_levels
 from fast_mmd._comparison.features import PairProducts, RowKernel, draw_landmarks
 from fast_mmd._comparison.inputs import Tables
 from fast_mmd._comparison.scales import kind_of
+from fast_mmd._comparison.traits import Trait
 from fast_mmd._domains.columns import looks_like_identifier
 from fast_mmd._wording import listing
+
+#: Some rows of each table, by its name.
+_Rows: TypeAlias = dict[str, pd.DataFrame]
 
 _SAMPLE_CELLS = 2**22
 _SAMPLE_ROWS = 2**12, 2**15
@@ -23,21 +28,18 @@ _SAMPLE_ROWS = 2**12, 2**15
 _LEVEL_BUDGET = 2**18
 _MOST_CATEGORIES = 4096
 _TOO_FEW_TO_TELL = 10
+_LEAST_FILLED, _MANY_NAMES = 5, 100  # Rows with a placeholder, and others that show an identifier.
 _REPEATED_SHARE = 0.2  # Of an identifier's rows, at most.
 _PROGRESS_SHARE = 0.2
 
 
 @dataclass(frozen=True, eq=False)
 class Features:
-    """All that is needed, besides a block, to sum it. It can be pickled."""
+    """All that is needed, besides a block, to sum it. Traits follow the tables' `columns`."""
 
     columns: list[Levels]
     pairs: PairProducts
     kernel: RowKernel
-
-    @property
-    def names(self) -> list[Hashable]:
-        return [column.name for column in self.columns]
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,53 +48,69 @@ class Fit:
 
     features: Features
     triangle: np.ndarray
-    sample: dict[str, pd.DataFrame]
+    sample: _Rows
 
 
 def fit(
     tables: Tables, reader: Reader, rng: np.random.Generator, unpaired: Container[int] = ()
 ) -> Fit:
-    """Fetch a sample of the rows, and fit everything to it. `unpaired` columns get no pairs."""
-    sample_rng, pair_rng, row_rng = rng.spawn(3)
-    lengths, names = [table.n_rows for table in tables.tables], tables.names
-    if not names:
+    """Fit everything to a sample of the rows. `unpaired` columns get no pairs or traits."""
+    if not tables.names:
         raise _nothing_to_compare(tables)
-    size = int(np.clip(_SAMPLE_CELLS // len(names), *_SAMPLE_ROWS))
-    drawn = _draw(sum(lengths), size, sample_rng)
-    read = names if tables.key is None else [*names, tables.key]
-    samples, pooled = {}, {}
-    for table, start in zip(tables.tables, np.cumsum([0, *lengths]), strict=False):
-        blind = drawn[(drawn >= start) & (drawn < start + table.n_rows)] - start
-        # A small table has few rows in the pooled sample, which could not show its types.
-        more = _draw(table.n_rows, size // 4, sample_rng) if len(blind) < size // 4 else blind
-        positions = np.union1d(blind, more)
-        samples[table.name] = _take(table, read, positions, reader, _PROGRESS_SHARE / len(lengths))
-        is_blind = np.isin(positions, blind)
-        pooled[table.name] = (
-            samples[table.name][is_blind] if more is not blind else samples[table.name]
-        )
-    most = int(np.clip(_LEVEL_BUDGET // len(names), MAX_VALUES, _MOST_CATEGORIES))
-
-    def fit_column(name: Hashable) -> tuple[Levels, np.ndarray]:
-        own = {table: sample[name] for table, sample in samples.items()}
-        cells, declared = [sample[name] for sample in pooled.values()], name in tables.categorical
-        if not declared and _is_identifier(name, list(own.values()), lengths):
-            column: Levels = Identifiers(name)
-        else:
-            options = {"declared": declared, "is_whole": len(drawn) == sum(lengths)}
-            column = fit_levels(name, own, cells, most_categories=most, **options)
-        codes = [column.encode(*pair)[0] for pair in zip(cells, pooled, strict=True)]
-        return column, np.concatenate(codes)
-
-    columns, codes = map(list, zip(*map(fit_column, names), strict=True))
+    sample_rng, pair_rng, row_rng = rng.spawn(3)
+    samples, pooled = _sample(tables, reader, sample_rng)
+    columns = [_fit_column(name, tables, samples, pooled) for name in tables.names]
     if all(isinstance(column, Identifiers) for column in columns):
         raise _nothing_to_compare(tables)
-    has_missing = [own.max() == it.n_levels for it, own in zip(columns, codes, strict=True)]
-    landmarks = draw_landmarks(codes, sum(lengths), row_rng)
-    kernel, triangle = RowKernel.fit(columns, landmarks, has_missing)
     paired = {j: column for j, column in enumerate(columns) if j not in unpaired}
+    columns += _traits(paired, pooled)
+    codes = [
+        np.concatenate([it.encode(rows[it.name], table)[0] for table, rows in pooled.items()])
+        for it in columns
+    ]
+    has_missing = [own.max() == it.n_levels for it, own in zip(columns, codes, strict=True)]
+    landmarks = draw_landmarks(codes, tables.n_rows, row_rng)
+    kernel, triangle = RowKernel.fit(columns, landmarks, has_missing)
     features = Features(columns, PairProducts.fit(paired, codes, pair_rng), kernel)
     return Fit(features, triangle, pooled)
+
+
+def _sample(tables: Tables, reader: Reader, rng: np.random.Generator) -> tuple[_Rows, _Rows]:
+    """Return enough rows of each table to show its types, and those of them that were drawn blind.
+
+    The blind ones are a sample of the pooled rows, in which a small table has only a few.
+    """
+    size = int(np.clip(_SAMPLE_CELLS // len(tables.names), *_SAMPLE_ROWS))
+    drawn, share = _draw(tables.n_rows, size, rng), _PROGRESS_SHARE / len(tables.tables)
+    names = tables.names_and_key
+    samples, pooled = {}, {}
+    for table in tables.tables:
+        blind, drawn = drawn[drawn < table.n_rows], drawn[drawn >= table.n_rows] - table.n_rows
+        more = _draw(table.n_rows, size // 4, rng) if len(blind) < size // 4 else blind
+        positions = np.union1d(blind, more)
+        samples[table.name] = rows = _take(table, names, positions, reader, share)
+        pooled[table.name] = rows if more is blind else rows[np.isin(positions, blind)]
+    return samples, pooled
+
+
+def _fit_column(name: Hashable, tables: Tables, samples: _Rows, pooled: _Rows) -> Levels:
+    own = {table: rows[name] for table, rows in samples.items()}
+    cells, declared = [rows[name] for rows in pooled.values()], name in tables.categorical
+    if not declared and _is_identifier(name, own.values(), tables):
+        return Identifiers(name, _placeholder(cells))
+    most = int(np.clip(_LEVEL_BUDGET // len(tables.names), MAX_VALUES, _MOST_CATEGORIES))
+    is_whole = sum(map(len, cells)) == tables.n_rows
+    return fit_levels(name, own, cells, declared=declared, most_categories=most, is_whole=is_whole)
+
+
+def _traits(columns: dict[int, Levels], pooled: _Rows) -> Iterator[Trait]:
+    for j, column in columns.items():
+        # Where each value has a band of its own, nothing is hidden within one.
+        if isinstance(column, Bands) and not column.is_single[column.counts > 0].all():
+            name, scale = column.name, column.scale
+            values = [scale.values(rows[name], table) for table, rows in pooled.items()]
+            if trait := Trait.find(name, j, scale, np.concatenate(values)):
+                yield trait
 
 
 def _nothing_to_compare(tables: Tables) -> ValueError:
@@ -128,12 +146,20 @@ def _pick(positions: np.ndarray, rows: pd.DataFrame, start: int) -> dict[int, pd
     return {start: rows if len(own) == len(rows) else rows.take(own)} if len(own) else {}
 
 
-def _is_identifier(name: Hashable, samples: Sequence[pd.Series], lengths: Sequence[int]) -> bool:
+def _placeholder(samples: list[pd.Series]) -> str | None:
+    """Return the commonest text of an identifier, if it is common at all."""
+    texts = [cells.dropna().astype(str) for cells in samples if kind_of(cells) == "category"]
+    counts = pd.concat(texts).value_counts() if texts else pd.Series()
+    # Of equally common ones, the first to appear would tell the tables apart.
+    return min(counts.index[counts == counts.max()]) if counts.max() >= _LEAST_FILLED else None
+
+
+def _is_identifier(name: Hashable, samples: Collection[pd.Series], tables: Tables) -> bool:
     """Tell whether a column names the rows of all tables. If it does in one only, it changed."""
     dissenting = [
         cells.count()
-        for cells, n_rows in zip(samples, lengths, strict=True)
-        if not _names_rows(name, cells.dropna(), len(cells) / n_rows)
+        for cells, table in zip(samples, tables.tables, strict=True)
+        if not _names_rows(name, cells.dropna(), len(cells) / table.n_rows)
     ]
     # A table with few values cannot show it, so there the other table decides.
     return len(dissenting) < len(samples) and all(count < _TOO_FEW_TO_TELL for count in dissenting)
@@ -149,10 +175,13 @@ def _names_rows(name: Hashable, cells: pd.Series, sampled_share: float) -> bool:
             return looks_like_identifier(name, pd.Series(values)) or (
                 sampled_share < 1 and is_packed
             )
-        if kind != "category" or cells.dtype.kind == "c" or not looks_like_identifier(name, cells):
+        if kind != "category" or cells.dtype.kind == "c":
             return False
+        counts = cells.value_counts()
+        if len(cells) - counts.max() >= _MANY_NAMES:  # The commonest may be a placeholder.
+            cells = cells[cells != counts.idxmax()] if counts.max() >= _LEAST_FILLED else cells
         # A sample shows fewer of the repeats, the smaller it is.
         expected = _REPEATED_SHARE * sampled_share * len(cells) + _TOO_FEW_TO_TELL
-        return bool((cells.value_counts() > 1).sum() <= expected)
+        return looks_like_identifier(name, cells) and bool((counts > 1).sum() <= expected)
     except (TypeError, ValueError, NotImplementedError):  # Odd cells are refused by name later.
         return False

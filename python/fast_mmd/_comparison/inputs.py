@@ -24,6 +24,14 @@ class Tables:
     key: Hashable | None
     left_out: dict[Hashable, str]
 
+    @property
+    def n_rows(self) -> int:
+        return sum(table.n_rows for table in self.tables)
+
+    @property
+    def names_and_key(self) -> list[Hashable]:
+        return self.names if self.key is None else [*self.names, self.key]
+
     @classmethod
     def match(
         cls, reference: Any, current: Any, categorical: Categorical, ignore: Categorical, group: Any

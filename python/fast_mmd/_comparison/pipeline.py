@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from fast_mmd._comparison import effects, repeats, witness
-from fast_mmd._comparison.blocks import BlockTable, Reader, reading
+from fast_mmd._comparison.blocks import Reader, reading
 from fast_mmd._comparison.columns import Identifiers
 from fast_mmd._comparison.effects import Alarms, Chances
 from fast_mmd._comparison.findings import MAX_PAIRS_TOLD
@@ -24,10 +24,11 @@ from fast_mmd._comparison.record import (
     KeptRows,
     PairChange,
 )
-from fast_mmd._comparison.sentences import ColumnInquiry, Inquiry, PairInquiry
+from fast_mmd._comparison.sentences import ColumnInquiry, Inquiry, PairInquiry, joined
 from fast_mmd._comparison.significance import SHARES, Pvalues, find_pvalues
 from fast_mmd._comparison.splits import Splits, count_labels, split_groups, split_rows
 from fast_mmd._comparison.sums import CellSums, sum_tables
+from fast_mmd._comparison.traits import Trait
 from fast_mmd._progress import Progress
 from fast_mmd._two_sample import VERSION
 
@@ -38,7 +39,7 @@ _PROGRESS_SHARE = 0.13  # Of each table's last pass.
 class _Sizes:
     """How much changed.
 
-    Each column has its two tables' `totals` by level, its findings and its effect. `pairs` has
+    Each column has its two tables' `totals` by level, its alarms and its effect. `pairs` has
     those that their columns do not account for, the surest first: the p-value, the two columns,
     the effect, and the change in their covariances.
     """
@@ -58,12 +59,12 @@ def run_comparison(
     """Test and describe two matched tables. The command enters here too."""
     n_rows = tables.tables[0].n_rows, tables.tables[1].n_rows
     # With groups, equal rows are to be expected.
-    hashed_share = repeats.hashed_share(sum(n_rows)) if tables.key is None else 0
+    hashed_share = repeats.hashed_share(tables.n_rows) if tables.key is None else 0
     with reading(n_threads, progress, "Comparing tables") as reader:
         splits = _split(tables, settings, reader)
         fitted = fit(tables, reader, np.random.default_rng(settings.seed))
         deals = [each.deal for each in splits]
-        sums, hashes = sum_tables(tables.tables, tables.key, fitted, deals, reader, hashed_share)
+        sums, hashes = sum_tables(tables, fitted, deals, reader, hashed_share)
         columns = fitted.features.columns
         pvalues = find_pvalues(columns, list(zip(splits, sums, strict=True)), reader.map)
         sizes = _measure(fitted, splits, sums, pvalues, settings.alpha)
@@ -100,7 +101,8 @@ def _split(tables: Tables, settings: ComparisonSettings, reader: Reader) -> list
     first, second = tables.tables
     if tables.key is None:
         return [split_rows((first.n_rows, second.n_rows), settings.n_permutations, settings.seed)]
-    labels, missing = zip(*(count_labels(it, tables.key, reader) for it in tables.tables))  # noqa: B905
+    counted = [count_labels(table, tables.key, reader) for table in tables.tables]
+    labels, missing = zip(*counted, strict=True)
     if sum(missing):
         raise ValueError(
             f"column {tables.key!r} gives the groups, but is missing in {sum(missing):,} rows: "
@@ -123,6 +125,11 @@ def _measure(
     found = [Alarms(*(own <= alpha).tolist()) for own in pvalues.columns]
     measure = partial(effects.column_effect, chances=chances)
     by_column = list(map(measure, fitted.features.columns, totals, found, sums[-1].counts))
+    for j, trait in enumerate(fitted.features.columns):
+        if isinstance(trait, Trait):
+            causes = [by_column[trait.owner]] if any(found[trait.owner]) else []
+            is_news = found[j].in_values and not effects.is_accounted_for(by_column[j], causes)
+            found[j] = Alarms(is_news, False, False)
     pairs = []
     for place, pair in enumerate(sums[0].pairs):
         before, after = map(sums[0].pairs[pair].covariances, sides)
@@ -168,33 +175,40 @@ def _describe(
     by_pair = [PairInquiry(scores.features, pair) for pair in scores.pairs]
     inquiries: list[Inquiry] = [*by_column, *by_pair]
     reference, current = tables.tables
-    before = _ask_reference(reference, inquiries, reader)
+    before: Sequence[Any] = [None] * len(inquiries)
+    if names := [name for inquiry in inquiries for name in inquiry.names]:
+        ask = partial(_ask, inquiries, before, "reference")
+        before = reader.fold(reference, names, ask, _PROGRESS_SHARE)
     work = partial(_ask_current, inquiries, before, partial(scores.best, current.columns))
     after, best = reader.fold(current, current.columns, work, _PROGRESS_SHARE)
 
-    changes = []
-    for j, (column, found) in enumerate(zip(columns, sizes.found, strict=True)):
-        if isinstance(column, Identifiers) and not sizes.totals[j][:, -1].any():
+    changes: dict[int, ColumnChange] = {}
+    for j, (column, inquiry) in enumerate(zip(columns, by_column, strict=True)):
+        if isinstance(column, Identifiers) and not sizes.totals[j][:, 1:].any():
             continue
-        words, bars = by_column[j].tell(before[j], after[j])
         figures = sizes.effects[j], float(pvalues.columns[j].min())
-        differ = found.values or found.scan
-        changes.append(ColumnChange(column.name, column.kind, *figures, words, bars, differ))
+        told = inquiry.tell(before[j], after[j]), inquiry.bars(before[j], after[j])
+        change = ColumnChange(column.name, column.kind, *figures, *told, sizes.found[j].in_values)
+        if isinstance(column, Trait):
+            changes[column.owner] = _with_trait(changes[column.owner], change, alpha)
+        else:
+            changes[j] = change
     answers = before[len(columns) :], after[len(columns) :]
-    told = dict(zip(scores.pairs, map(PairInquiry.tell, by_pair, *answers), strict=True))
+    words = dict(zip(scores.pairs, map(PairInquiry.tell, by_pair, *answers), strict=True))
     pairs = [
-        PairChange(columns[i].name, columns[j].name, pvalue, told.get((i, j), ""), effect)
+        PairChange(columns[i].name, columns[j].name, pvalue, words.get((i, j), ""), effect)
         for pvalue, (i, j), effect, _ in sizes.pairs
     ]
-    return changes, pairs, witness.kept_rows(best)
+    return list(changes.values()), pairs, witness.kept_rows(best)
 
 
-def _ask_reference(table: BlockTable, inquiries: list[Inquiry], reader: Reader) -> Sequence[Any]:
-    names: dict[Hashable, None] = dict.fromkeys(n for it in inquiries for n in it.names)
-    nothing = [None] * len(inquiries)
-    if not names:
-        return nothing
-    return reader.fold(table, names, partial(_ask, inquiries, nothing, table.name), _PROGRESS_SHARE)
+def _with_trait(own: ColumnChange, trait: ColumnChange, alpha: float) -> ColumnChange:
+    """Return a column's change, led by that of its trait if the column does not account for it."""
+    pvalue = min(own.pvalue, trait.pvalue)
+    if not trait.values_differ:
+        return replace(own, pvalue=pvalue)
+    words = joined(trait.change, own.change) if own.pvalue <= alpha else trait.change
+    return replace(trait, pvalue=pvalue, change=words)
 
 
 def _ask(

@@ -8,6 +8,7 @@ import numpy as np
 
 from fast_mmd._comparison.columns import Bands, Identifiers, Levels
 from fast_mmd._comparison.record import Repeats
+from fast_mmd._comparison.traits import Trait
 
 #: For each block, the distinct hashes that were kept, and how many rows have each.
 Hashes: TypeAlias = list[tuple[np.ndarray, np.ndarray]]
@@ -41,6 +42,8 @@ def chance_of_equal_rows(columns: list[Levels], totals: list[np.ndarray]) -> flo
     """Return the chance that two rows are equal, if their columns were independent."""
     chance = 1.0
     for column, own in zip(columns, totals, strict=True):
+        if isinstance(column, Trait):
+            continue
         can_tie = np.full(column.n_levels + 1, not isinstance(column, Identifiers))
         can_tie[:-1] &= column.is_single if isinstance(column, Bands) else True
         can_tie[-1] = True

@@ -21,6 +21,8 @@ Kind: TypeAlias = Literal["number", "date", "duration", "time", "category"]
 LEAST, GREATEST = -(2**63), 2**63 - 1
 #: Dates, durations and times of day are counted in microseconds.
 TIME_UNITS = {"days": 86_400 * 10**6, "h": 3600 * 10**6, "min": 60 * 10**6, "s": 10**6}
+#: As a step, this stands for the first of each month.
+MONTH = 30 * TIME_UNITS["days"]
 
 _KINDS: dict[str, Kind] = {
     **dict.fromkeys(["floating", "integer", "mixed-integer-float", "decimal"], "number"),
@@ -31,6 +33,7 @@ _KINDS: dict[str, Kind] = {
 _TRUSTED = 2.0**-43  # About 13 digits, which survive being written to a file and read again.
 _LARGEST_TYPICAL = 1e4  # So that a placeholder such as 1e37 cannot make all else look like 0.
 _YEARS = 1700, 2200
+_WHOLE_UNITS = dict(zip(TIME_UNITS.values(), ["days", "hours", "minutes", "seconds"], strict=True))
 
 
 def kind_of(cells: pd.Series) -> Kind | None:
@@ -140,6 +143,22 @@ class Scale:
         if not self.typical:
             return 0
         return np.where(np.isfinite(values), _TRUSTED * (np.abs(values) + self.typical), 0)[()]
+
+    def are_multiples(self, values: np.ndarray, step: Any) -> np.ndarray:
+        """Mark the values that are whole multiples of `step`."""
+        if self.kind == "date" and step == MONTH:
+            return values.view("M8[us]").astype("M8[M]") == values.view("M8[us]")
+        if values.dtype.kind == "i":
+            return values % step == 0
+        with np.errstate(all="ignore"):
+            nearest = self.snapped(np.rint(values / step) * step)
+            return abs(values - nearest) <= self.slack(values)
+
+    def multiples_of(self, step: Any) -> str:
+        """Name the multiples of `step`."""
+        if self.kind != "number":
+            return "firsts of the month" if step == MONTH else f"whole {_WHOLE_UNITS[step]}"
+        return "whole numbers" if step == 1 else f"multiples of {step:,.12g}"
 
     def spellings(self, value: Any) -> Iterator[tuple[str, Any]]:
         """Write a value ever more precisely. With each text comes the value that it stands for."""

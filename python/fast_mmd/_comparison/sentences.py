@@ -9,12 +9,12 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from itertools import pairwise
-from typing import Any, Protocol, TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
 
-from fast_mmd._comparison.columns import Bands, Categories, Identifiers, Levels, midranks
+from fast_mmd._comparison.columns import Bands, Categories, Levels, category_label, midranks
 from fast_mmd._comparison.effects import Alarms
 from fast_mmd._comparison.features import Pair, most_changed
 from fast_mmd._comparison.fit import Features
@@ -35,58 +35,69 @@ _MAX_MIDDLE_ROWS = 8192  # More rows in the median's band are counted on a grid.
 _MAX_OPENED_ROWS = 200_000  # In the buckets whose categories are looked up.
 _LEAST_ROUNDED = 0.1  # The change in the share of multiples that can pass for rounding.
 _LEAST_VANISHED = 8  # The rows that a value should have had, on average, to be told as gone.
-_WHOLE_UNITS = {"days": "days", "h": "hours", "min": "minutes", "s": "seconds"}
-
-
-class Inquiry(Protocol):
-    """Something to count in the rows before a change, and then in those after it."""
-
-    @property
-    def names(self) -> list[Hashable]:
-        """The columns that it reads."""
-
-    def ask(self, rows: pd.DataFrame, table: str, before: Any) -> Any:
-        """Count in some rows. `before` is None, or the merged answer of the earlier rows."""
 
 
 class ColumnInquiry:
-    """A column's change, given each table's `totals` by level. This class tells only of gaps."""
+    """A column's change, given each table's `totals` by level. This class tells of missing cells.
+
+    `ask` counts in the rows of the columns `names`, if there are any: first in those before the
+    change, and then, given the merged answer, in those after it. `tell` takes both answers.
+    """
 
     def __init__(self, column: Levels, totals: np.ndarray, found: Alarms) -> None:
+        self.names: list[Hashable] = []
         self._name, self._totals, self._found = column.name, totals, found
         self._counts, self._sizes = totals[:, :-1], totals[:, :-1].sum(axis=1)
 
     @staticmethod
     def of(column: Levels, totals: np.ndarray, found: Alarms) -> ColumnInquiry:
-        if isinstance(column, Identifiers):
-            return ColumnInquiry(column, totals, found)
         if isinstance(column, Bands):
             return _OrderedInquiry(column, totals, found)
-        return _CategoryInquiry(column, totals, found)
-
-    @property
-    def names(self) -> list[Hashable]:
-        return []
+        if isinstance(column, Categories):
+            return _CategoryInquiry(column, totals, found)
+        return (_TraitInquiry if column.n_levels > 1 else ColumnInquiry)(column, totals, found)
 
     def ask(self, rows: pd.DataFrame, table: str, before: Any) -> Any:
         return None
 
-    def tell(self, before: Any, after: Any) -> tuple[str, list[tuple[str, float, float]]]:
-        """Return the change in words and in bars. What is only chance beside it is left out."""
-        n_rows, missing, found = self._totals.sum(axis=1), self._totals[:, -1], self._found
-        shift, novelties, bars = self._describe(before, after)
-        words = []
-        if np.ptp(missing / n_rows) > 0 and (found.missing or not any(found)):
-            words.append(f"missing {_from_to(*missing / n_rows)}")
-        if found.values or found.scan or not found.missing:
+    def tell(self, before: Any, after: Any) -> str:
+        """Return the change in words. What is only chance beside it is left out."""
+        missing, found, words = self._totals[:, -1] / self._totals.sum(axis=1), self._found, []
+        shift, novelties = self._describe(before, after) if self._sizes.all() else ([], [])
+        if np.ptp(missing) > 0 and (found.missing or not any(found)):
+            words.append(f"missing {_from_to(*missing)}")
+        if found.in_values or not found.missing:
             words += shift
-        bars += [("(missing)", *missing)] if missing.any() else []
-        shares = [(label, float(a / n_rows[0]), float(b / n_rows[1])) for label, a, b in bars]
-        return "; ".join(words + novelties) or "none", shares
+        return "; ".join(words + novelties) or "none"
 
-    def _describe(self, before: Any, after: Any) -> tuple[list[str], list[str], list[Bar]]:
-        """Say how the bulk moved and what the reference never had, and count the bars."""
-        return [], [], [("(present)", *self._sizes)]
+    def bars(self, before: Any, after: Any) -> list[tuple[str, float, float]]:
+        """Return labels for some parts of the rows, each with its share before and after."""
+        (m, n), missing = self._totals.sum(axis=1), self._totals[:, -1]
+        bars = self._bars(before, after) + ([("(missing)", *missing)] if missing.any() else [])
+        return [(label, float(a / m), float(b / n)) for label, a, b in bars]
+
+    def _describe(self, before: Any, after: Any) -> tuple[list[str], list[str]]:
+        """Say how the bulk of the values moved, and what is new among them."""
+        return [], []
+
+    def _bars(self, before: Any, after: Any) -> list[Bar]:
+        return [("(present)", *self._sizes)]
+
+
+class _TraitInquiry(ColumnInquiry):
+    """The share of a trait, or of an identifier's placeholder."""
+
+    def __init__(self, column: Any, totals: np.ndarray, found: Alarms) -> None:
+        super().__init__(column, totals, found)
+        self._label, levels = column.most_changed(self._counts / self._sizes.clip(1)[:, None])
+        self._inside = self._counts[:, levels].sum(axis=1)
+
+    def _describe(self, before: Any, after: Any) -> tuple[list[str], list[str]]:
+        shares = self._inside / self._sizes
+        return [f"{self._label} {_from_to(*shares)}"] if np.ptp(shares) else [], []
+
+    def _bars(self, before: Any, after: Any) -> list[Bar]:
+        return [(self._label, *self._inside), ("(others)", *(self._sizes - self._inside))]
 
 
 class _CategoryInquiry(ColumnInquiry):
@@ -100,52 +111,53 @@ class _CategoryInquiry(ColumnInquiry):
         n_opened = buckets[:, ranking].sum(axis=0).cumsum().searchsorted(_MAX_OPENED_ROWS)
         self._opened = len(column.categories) + ranking[: max(n_opened, _MAX_NAMED)]
         self._sees_all = len(self._opened) == len(ranking)
-
-    @property
-    def names(self) -> list[Hashable]:
-        return [self._name] if self._opened.size else []
+        self.names = [self._name] if self._opened.size else []
 
     def ask(self, rows: pd.DataFrame, table: str, before: Any) -> dict[Hashable, int]:
         codes, labels, levels, _ = self._column.look_up(rows[self._name])
         is_opened, counts = np.isin(levels, self._opened), np.bincount(codes + 1)[1:]
         return dict(zip(labels[is_opened].tolist(), counts[is_opened].tolist(), strict=True))
 
-    def _describe(self, before: Any, after: Any) -> tuple[list[str], list[str], list[Bar]]:
+    def _ranked(self, before: Any, after: Any) -> tuple[list[Any], np.ndarray, np.ndarray]:
+        """Return the known categories, their counts, and their places by falling chi-square."""
         before, after = before or {}, after or {}
         others, n_own = sorted(before | after, key=category_name), len(self._column.categories)
         labels = [*self._column.categories, *others]
         counted = np.array([[own.get(it, 0) for it in others] for own in (before, after)], int)
         counts = np.hstack([self._counts[:, :n_own], counted])
-        parts = _chi_square_parts(counts, self._sizes)
-        ranking = np.argsort(-parts, kind="stable")
-        ranking = ranking[counts[:, ranking].any(axis=0)]
-        shown = np.sort(ranking[:_MAX_BARS])
-        bars = [(_label(labels[level]), *counts[:, level]) for level in shown]
-        if (rest := self._sizes - counts[:, shown].sum(axis=1)).any():
-            bars.append(("(others)", *rest))
-        if not self._sizes.all():
-            return [], [], bars
+        ranking = np.argsort(-_chi_square_parts(counts, self._sizes), kind="stable")
+        return labels, counts, ranking[counts[:, ranking].any(axis=0)]
 
-        shares = counts / self._sizes[:, None]
+    def _bars(self, before: Any, after: Any) -> list[Bar]:
+        labels, counts, ranking = self._ranked(before, after)
+        shown = np.sort(ranking[:_MAX_BARS])
+        bars = [(category_label(labels[level]), *counts[:, level]) for level in shown]
+        rest = self._sizes - counts[:, shown].sum(axis=1)
+        return [*bars, ("(others)", *rest)] if rest.any() else bars
+
+    def _describe(self, before: Any, after: Any) -> tuple[list[str], list[str]]:
+        labels, counts, ranking = self._ranked(before, after)
+        shares, parts = counts / self._sizes[:, None], _chi_square_parts(counts, self._sizes)
         # New categories count as one, less the vanished ones, which show how many chance gives.
         surplus = parts[counts[0] == 0].sum() - parts[counts[1] == 0].sum()
         largest = parts.max(initial=max(surplus, 0))
-        is_notable = (counts[0] > 0) & (parts > _NOTABLE_PART * largest)
+        is_notable = (counts[0] > 0) & (counts.sum(axis=0) > 1) & (parts > _NOTABLE_PART * largest)
         moved = ranking[is_notable[ranking]][:_MAX_NAMED]
-        shift = [f"{_label(labels[j])} {_from_to(*shares[:, j])}" for j in moved]
+        shift = [f"{category_label(labels[j])} {_from_to(*shares[:, j])}" for j in moved]
         if not (new := ranking[counts[0, ranking] == 0]).size:
-            return shift, [], bars
+            return shift, []
         common = new[counts[1, new] > _NOTABLE_PART * counts[1, new[0]]][:_MAX_NAMED]
         new = new if self._sees_all else common
-        names = series([_label(labels[j]) for j in common], len(new) - len(common))
+        names = series([category_label(labels[j]) for j in common], len(new) - len(common))
         noun = "category" if len(new) == 1 else "categories"
-        return shift, [f"new {noun} {names} in {percent(shares[1, new].sum())} of values"], bars
+        return shift, [f"new {noun} {names} in {percent(shares[1, new].sum())} of values"]
 
 
 class _OrderedInquiry(ColumnInquiry):
     def __init__(self, column: Bands, totals: np.ndarray, found: Alarms) -> None:
         super().__init__(column, totals, found)
         self._column, self._scale = column, column.scale
+        self.names = [self._name] if self._sizes.any() else []
         self._sampled = np.flatnonzero(column.counts)
         self._ranges: dict[str, tuple[_Bound | None, _Bound | None]] = {}
         self._stretch: tuple[int, int] | None = None
@@ -168,10 +180,6 @@ class _OrderedInquiry(ColumnInquiry):
                 self._ranges["scan"] = lower, upper
             self._steps = self._rounding_steps()
 
-    @property
-    def names(self) -> list[Hashable]:
-        return [self._name] if self._sizes.any() else []
-
     def ask(self, rows: pd.DataFrame, table: str, before: Any) -> dict[str, Any]:
         values = self._scale.present(self._scale.values(rows[self._name], table))
         if not values.size:
@@ -192,7 +200,7 @@ class _OrderedInquiry(ColumnInquiry):
                 inside &= values < upper[1] - self._scale.slack(upper[1])
             answer[key] = np.count_nonzero(inside)
         answer["multiples"] = np.array(
-            [self._are_multiples(values, it).sum() for it in self._steps]
+            [self._scale.are_multiples(values, it).sum() for it in self._steps]
         )
         if before is not None:
             answer["under"] = self._beyond(-values, -min(before["ends"]), -ends[0])
@@ -245,11 +253,8 @@ class _OrderedInquiry(ColumnInquiry):
         if place == (0 if is_lower else len(lows)):
             return None
         if not is_lower:  # Mirror the values, and find a lower bound.
-            lows, highs, place = (
-                [-x for x in highs[::-1]],
-                [-x for x in lows[::-1]],
-                len(lows) - place,
-            )
+            lows, highs = [-x for x in highs[::-1]], [-x for x in lows[::-1]]
+            place = len(lows) - place
         sign, value = 1 if is_lower else -1, highs[place - 1]
         # The bound may stray a little into the bands on either side.
         least, limit = value - _quarter(lows[place - 1], value), math.inf
@@ -279,21 +284,11 @@ class _OrderedInquiry(ColumnInquiry):
         return [
             step
             for step in steps
-            if 0 < self._are_multiples(ends[ends != 0], step).sum() < np.count_nonzero(ends)
+            if 0 < self._scale.are_multiples(ends[ends != 0], step).sum() < np.count_nonzero(ends)
         ]
 
-    def _are_multiples(self, values: np.ndarray, step: Any) -> np.ndarray:
-        if values.dtype.kind == "i":
-            return values % step == 0
-        with np.errstate(all="ignore"):
-            nearest = self._scale.snapped(np.rint(values / step) * step)
-            return abs(values - nearest) <= self._scale.slack(values)
-
-    def _describe(self, before: Any, after: Any) -> tuple[list[str], list[str], list[Bar]]:
-        answers = before or {}, after or {}
-        bars = self._bars([end for answer in answers for end in answer.get("ends", [])])
-        if not self._sizes.all():
-            return [], [], bars
+    def _describe(self, before: Any, after: Any) -> tuple[list[str], list[str]]:
+        answers = before, after
         scanned, shift = list(self._scanned(*answers)), []
         if self._found.values or not scanned:
             medians = self._scale.apart([self._median(*pair) for pair in enumerate(answers)])
@@ -301,7 +296,7 @@ class _OrderedInquiry(ColumnInquiry):
             shift += self._range_words("widest", *answers)
         if self._stretch and not scanned and not self._found.values:
             shift = self._range_words("scan", *answers) or shift
-        return scanned + shift, list(self._out_of_range(*answers)), bars
+        return scanned + shift, list(self._out_of_range(*answers))
 
     def _scanned(self, before: dict[str, Any], after: dict[str, Any]) -> Iterator[str]:
         """Name the rounding, the one value or the vanished values that the scan saw."""
@@ -317,7 +312,7 @@ class _OrderedInquiry(ColumnInquiry):
         is_rounded, vanished = gaps.size and gaps[best] > least, self._vanished()
         first, last = self._stretch
         if is_rounded and (not vanished or multiples[:, best].max() > 0.95):
-            yield f"{self._multiples_of(self._steps[best])} {_from_to(*multiples[:, best])}"
+            yield f"{self._scale.multiples_of(self._steps[best])} {_from_to(*multiples[:, best])}"
             return
         if first == last and self._column.is_single[first]:
             value = self._scale.exactly(self._column.lows[first])
@@ -333,13 +328,6 @@ class _OrderedInquiry(ColumnInquiry):
             return []
         words = f"{is_gone.sum()} of {np.count_nonzero(before)} old values no longer occur"
         return [words] if self._column.is_single[before > 0].all() else []
-
-    def _multiples_of(self, step: Any) -> str:
-        if self._scale.kind != "number":
-            return (
-                f"whole {next(_WHOLE_UNITS[it] for it, size in TIME_UNITS.items() if size == step)}"
-            )
-        return "whole numbers" if step == 1 else f"multiples of {step:,.12g}"
 
     def _range_words(self, key: str, before: dict[str, Any], after: dict[str, Any]) -> list[str]:
         if key not in self._ranges:
@@ -370,8 +358,9 @@ class _OrderedInquiry(ColumnInquiry):
                     break
             yield f"{count(n_beyond, 'value')} {side} the old {words.format(bound, most)}"
 
-    def _bars(self, ends: list[Any]) -> list[Bar]:
+    def _bars(self, before: Any, after: Any) -> list[Bar]:
         """Cut the bands into a few runs with about as many rows, and the scan's stretch."""
+        ends = [end for answer in (before, after) if answer for end in answer["ends"]]
         pooled = self._counts.sum(axis=0)
         used = np.flatnonzero(pooled * self._column.counts)
         if not used.size:
@@ -394,7 +383,7 @@ class _OrderedInquiry(ColumnInquiry):
 
 
 class PairInquiry:
-    """The correlation, of two columns' ranks or categories, that changed most."""
+    """The correlation of two columns' features that changed most. It is asked as a column is."""
 
     def __init__(self, features: Features, pair: Pair) -> None:
         self._columns = [features.columns[j] for j in pair]
@@ -433,9 +422,17 @@ class PairInquiry:
         return sides[0] @ shares @ sides[1].T, np.outer(*deviations)
 
 
+Inquiry: TypeAlias = ColumnInquiry | PairInquiry
+
+
+def joined(*sentences: str) -> str:
+    """Join the sentences about a column and its trait, which may share a clause."""
+    return "; ".join(dict.fromkeys("; ".join(sentences).split("; ")))
+
+
 def _feature_name(column: Levels, place: int) -> str:
     if isinstance(column, Categories):
-        return f"{name(column.name)} = {_label(column.categories[place])}"
+        return f"{name(column.name)} = {category_label(column.categories[place])}"
     return f"the rank of {name(column.name)}"
 
 
@@ -455,9 +452,3 @@ def _from_to(before: float, after: float) -> str:
         if texts[0] == texts[1]:
             texts = f"{before:.{decimals}%}", f"{after:.{decimals}%}"
     return f"from {texts[0]} to {texts[1]}"
-
-
-def _label(category: object) -> str:
-    """Write a category, in quotes where its spaces would otherwise be invisible."""
-    text = category_name(category)
-    return name(text if text and text == text.strip() else repr(text), 30)

@@ -11,9 +11,10 @@ import numpy as np
 import pandas as pd
 
 from fast_mmd._comparison import repeats
-from fast_mmd._comparison.blocks import BlockTable, Reader, merge
+from fast_mmd._comparison.blocks import Reader, merge
 from fast_mmd._comparison.features import Moments, Pair, whiten
 from fast_mmd._comparison.fit import Features, Fit
+from fast_mmd._comparison.inputs import Tables
 
 _PROGRESS_SHARE = 0.5
 
@@ -40,20 +41,18 @@ class CellSums:
 
 
 def sum_tables(
-    tables: Sequence[BlockTable],
-    key: Any,
+    tables: Tables,
     fit: Fit,
     deals: Sequence[Deal],
     reader: Reader,
     hashed_share: float = 0,
 ) -> tuple[list[CellSums], list[repeats.Hashes]]:
     """Return the sums for each deal, and for each table the hashes of this share of its rows."""
-    features, n_rows = fit.features, sum(table.n_rows for table in tables)
-    names = features.names if key is None else [*features.names, key]
-    total, hashes = None, []
-    for side, table in enumerate(tables):
+    features, total, hashes = fit.features, None, []
+    for side, table in enumerate(tables.tables):
         work = partial(_sum_rows, features, deals, side, table.name, hashed_share)
-        sums, own = reader.fold(table, names, work, _PROGRESS_SHARE * table.n_rows / n_rows)
+        share = _PROGRESS_SHARE * table.n_rows / tables.n_rows
+        sums, own = reader.fold(table, tables.names_and_key, work, share)
         total = merge(total, sums)
         hashes.append(own)
     assert total is not None

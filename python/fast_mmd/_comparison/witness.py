@@ -61,7 +61,7 @@ def level_scores(column: Levels, totals: np.ndarray, found: Alarms) -> np.ndarra
     shares = totals / totals.sum(axis=1, keepdims=True)
     gaps = shares[1] - shares[0]
     scores = gaps / (shares.sum(axis=0) + _PRIOR_ROWS / totals[1].sum())
-    if not (found.values or found.scan):
+    if not found.in_values:
         scores[:-1] = 0
     elif found.values and isinstance(column, Bands):
         features = rank_features(totals[:, :-1].sum(axis=0))
