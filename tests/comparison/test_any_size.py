@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import tracemalloc
 from pathlib import Path
 
@@ -14,6 +15,7 @@ import pytest
 
 from fast_mmd import compare_tables
 from fast_mmd._cli import main
+from fast_mmd._progress import ProgressBar
 
 
 def sales(n_rows, seed):
@@ -61,6 +63,21 @@ def test_the_result_does_not_depend_on_the_blocks(convert, group, monkeypatch):
     expected = state(group=group)
     monkeypatch.setattr("fast_mmd._comparison.blocks._CHUNK_ROWS", (700, 700))
     assert state(convert(REFERENCE), convert(CURRENT), group=group) == expected
+
+
+@pytest.mark.parametrize("convert", [lambda it: dd.from_pandas(it, 4), pl.LazyFrame, pd.DataFrame])
+def test_the_progress_bar_moves_with_the_blocks(convert, monkeypatch, capsys):
+    def move_to(bar, done, draw=ProgressBar.move_to):
+        places.append(done)
+        draw(bar, done)
+
+    places = [0]
+    monkeypatch.setattr(ProgressBar, "move_to", move_to)
+    monkeypatch.setattr("fast_mmd._comparison.blocks._CHUNK_ROWS", (700, 700))
+    state(convert(REFERENCE), convert(CURRENT), progress=True)
+    assert 0 <= np.diff(places).min() < np.diff(places).max() < 0.1
+    assert places[-1] == 1
+    assert "Comparing tables: 100%" in capsys.readouterr().err
 
 
 def test_a_category_and_an_extreme_that_the_sample_lacks_are_seen_and_named(monkeypatch):
@@ -153,6 +170,17 @@ def test_parts_may_gain_a_column_and_be_set_against_a_csv_file(command):
         pd.read_parquet(part).drop(columns="tax").to_parquet(part)
     expected = compare_tables(REFERENCE, current, n_permutations=199, random_state=0)
     assert command("a.csv", "b")["columns"] == expected.columns().to_dict("records")
+
+
+def test_a_type_that_changes_in_a_late_part_is_named_and_can_be_dropped(command):
+    REFERENCE.to_parquet("a.parquet")
+    save_in_parts(CURRENT, "b")
+    late = Path("b/part-4.parquet")
+    pd.read_parquet(late).astype({"tax": str}).to_parquet(late)
+    assert re.search(r"'tax' is \w*string in b.part-4.* --drop tax", command("a.parquet", "b"))
+    expected = compare_tables(REFERENCE, CURRENT, ignore="tax", n_permutations=199, random_state=0)
+    found = command("a.parquet", "b", "--drop", "tax")
+    assert found["columns"] == expected.columns().to_dict("records")
 
 
 def test_a_bad_cell_in_a_late_block_is_named_by_its_row(command):

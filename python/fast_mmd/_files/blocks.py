@@ -25,11 +25,11 @@ from fast_mmd._files.formats.errors import library_errors
 from fast_mmd._files.formats.folders import parquet_parts, partitions
 from fast_mmd._files.formats.nested import spread_nested
 from fast_mmd._files.formats.text import STANDARD_INPUT
-from fast_mmd._files.names import match_names
+from fast_mmd._files.names import match_names, named_among
 from fast_mmd._files.options import TableOptions, check_shape, check_size
-from fast_mmd._files.sources import SourceFile
+from fast_mmd._files.sources import SourceFile, by_name
 from fast_mmd._files.tables import typed_frames
-from fast_mmd._wording import listing
+from fast_mmd._wording import flag, listing, quoted
 
 #: A block has about so many cells. A table that has no more is its own head.
 BLOCK_CELLS = 2**20
@@ -60,9 +60,7 @@ class ParquetTable:
         self._path, self._options, arrow = path, options, _arrow()
         with _naming(path):
             groups, schemas = _row_groups(path)
-            with library_errors(signatures.PARQUET):
-                plain = list(map(_without_dictionaries, schemas))
-                self._schema = arrow.unify_schemas(plain, promote_options="permissive")
+            self._schema = _one_schema(schemas, options)
             if not groups or not len(self._schema):
                 raise ValueError("it has no rows of data")
             check_shape(1, len(self._schema))
@@ -72,7 +70,7 @@ class ParquetTable:
             self.is_whole = bool(self._starts[-1] <= self._step)
             self._head, self._rows = self._read_head()
             head = self._head  # What any part stores as categories is to be typed as such.
-            for schema in schemas:
+            for schema in schemas.values():
                 for field in filter(lambda it: arrow.types.is_dictionary(it.type), schema):
                     place = head.schema.get_field_index(field.name)
                     head = head.set_column(place, field.name, head[place].dictionary_encode())
@@ -97,7 +95,8 @@ class ParquetTable:
         """Return the first rows of some blocks, and their numbers."""
         chosen = np.unique(np.linspace(0, len(self._runs) - 1, _HEAD_BLOCKS, dtype=int))
         size = self._step if self.is_whole else max(self._step // _HEAD_BLOCKS // 2, 1)
-        tables = [next(_tables(self._runs[place], self._schema, size)) for place in chosen]
+        read = partial(_tables, schema=self._schema, size=size, options=self._options)
+        tables = [next(read(self._runs[place])) for place in chosen]
         firsts = zip(self._starts[chosen] + 1, tables, strict=True)
         rows = [first + np.arange(len(table)) for first, table in firsts]
         return _arrow().concat_tables(tables), np.concatenate(rows)
@@ -126,7 +125,7 @@ class _Typing:
         stored, own = self.anchor.column_names, {self.origins[name] for name in names}
         # An entry of a list or a field of a record is not stored under its own name.
         fields = [field for field in stored if field in own] if own <= set(stored) else stored
-        tables = _tables(groups, self.anchor.select(fields).schema, self.step)
+        tables = _tables(groups, self.anchor.select(fields).schema, self.step, self.options)
         while True:
             with _naming(self.path):
                 table = next(tables, None)
@@ -153,9 +152,9 @@ class _Typing:
         return frame.iloc[len(self.anchor) :].set_axis(rows).set_axis(list(names), axis=1)
 
 
-def _row_groups(path: Path) -> tuple[list[_RowGroup], list[Any]]:
-    """Return the row groups that have rows, and the parts' distinct schemas."""
-    groups, schemas = [], []
+def _row_groups(path: Path) -> tuple[list[_RowGroup], dict[Path, Any]]:
+    """Return the row groups that have rows, and each distinct schema by its first part."""
+    groups, schemas = [], dict[Path, Any]()
     for part in parquet_parts(path) if path.is_dir() else [path]:
         in_folders = partitions(part.relative_to(path))
         with part.open("rb") as file, library_errors(signatures.PARQUET):
@@ -167,21 +166,33 @@ def _row_groups(path: Path) -> tuple[list[_RowGroup], list[Any]]:
             sizes = [metadata.row_group(it).num_rows for it in range(metadata.num_row_groups)]
         for name in (name for name in in_folders if name not in schema.names):
             schema = schema.append(_arrow().field(name, "string"))
-        schemas += [] if schema in schemas else [schema]
+        if schema not in schemas.values():
+            schemas[part] = schema
         # A worker on a cluster may have started in another folder.
         found = (_RowGroup(part.resolve(), *pair, in_folders) for pair in enumerate(sizes))
         groups += [group for group in found if group.n_rows]
     return groups, schemas
 
 
-def _without_dictionaries(schema: Any) -> Any:
+def _one_schema(schemas: dict[Path, Any], options: TableOptions) -> Any:
     """Return a schema that any part fits, whichever columns it lacks or stores as categories."""
-    arrow = _arrow()
-    fields = [
-        (field.name, field.type.value_type if arrow.types.is_dictionary(field.type) else field.type)
-        for field in schema
-    ]
-    return arrow.schema(fields, schema.metadata)
+    arrow, types = _arrow(), dict[str, Any]()
+    for part, schema in schemas.items():
+        by_name((field.name, field) for field in schema)  # This refuses a name that comes twice.
+        for name, own in zip(schema.names, schema.types, strict=True):
+            own = own.value_type if arrow.types.is_dictionary(own) else own
+            if (earlier := types.setdefault(name, own)) == own:
+                continue
+            both = [arrow.schema({name: it}) for it in (earlier, own)]
+            try:
+                (types[name],) = arrow.unify_schemas(both, promote_options="permissive").types
+            except arrow.ArrowException:
+                if not named_among([name], options.drop):
+                    raise ValueError(
+                        f"column {quoted(name)} is {own} in {part}, but {earlier} in earlier "
+                        f"parts. Save them with one type, or pass {flag('--drop', name)}."
+                    ) from None
+    return arrow.schema(types, next(iter(schemas.values())).metadata)
 
 
 def _width(group: _RowGroup, schema: Any) -> int:
@@ -205,14 +216,20 @@ def _runs(groups: list[_RowGroup], size: int) -> Iterator[list[_RowGroup]]:
     yield run
 
 
-def _tables(groups: list[_RowGroup], schema: Any, size: int) -> Iterator[Any]:
-    """Read row groups as tables with this schema. All but the last have at least `size` rows."""
+def _tables(
+    groups: list[_RowGroup], schema: Any, size: int, options: TableOptions
+) -> Iterator[Any]:
+    """Read row groups as tables with this schema. All but the last have at least `size` rows.
+
+    Columns that the user drops are not read, and come out as missing.
+    """
+    names = set(schema.names) - set(named_among(schema.names, options.drop))
     held, n_rows, n_bytes = [], 0, 0
     for part, same in groupby(groups, attrgetter("part")):
         own = list(same)
         numbers = [group.number for group in own]
         with part.open("rb") as file, library_errors(signatures.PARQUET):
-            for batch, more in measured_batches(file, numbers, schema.names, size):
+            for batch, more in measured_batches(file, numbers, names, size):
                 check_size(n_bytes := n_bytes + more)
                 held.append((batch, own[0].partitions))
                 if (n_rows := n_rows + len(batch)) >= size:
@@ -228,7 +245,10 @@ def _joined(batches: list[tuple[Any, dict[str, str | None]]], schema: Any) -> An
     tables = []
     for batch, in_folders in batches:
         for name in set(schema.names) - set(batch.column_names):
-            batch = batch.append_column(name, _arrow().repeat(in_folders.get(name), len(batch)))
+            value, n_rows = in_folders.get(name), len(batch)
+            nulls = _arrow().nulls(n_rows, schema.field(name).type)
+            cells = nulls if value is None else _arrow().repeat(value, n_rows)
+            batch = batch.append_column(name, cells)
         tables.append(batch.select(schema.names).cast(schema))
     return _arrow().concat_tables(tables)
 
