@@ -6,6 +6,7 @@ import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import polars as pl
+import pyarrow as pa
 import pytest
 
 from fast_mmd import find_changes
@@ -48,6 +49,14 @@ def test_days_follow_the_local_clock_through_its_changes(zone, first):
     step = times[1210].normalize()
     log = pd.DataFrame({"t": times, "v": np.random.default_rng(0).normal(2.0 * (times >= step))})
     assert starts(log) == starts(log, period="6h") == [step]
+
+
+def test_polars_enums_and_zoned_times_are_periods_in_a_query_with_odd_names():
+    labels = [chr(300 - k) for k in range(40)]
+    batches = pl.Series(np.take(labels, NUMBERS), dtype=pl.Enum(labels))
+    assert starts(pl.LazyFrame({"t": batches, "*": LOG["v"], "^t$": 1})) == [labels[25]]
+    zoned = LOG.assign(t=TIMES.dt.tz_localize("Asia/Tokyo"))
+    assert starts(pl.from_pandas(zoned)) == starts(pa.table(zoned)) == [zoned["t"][1200]]
 
 
 def test_gaps_are_skipped_and_the_period_can_be_chosen():

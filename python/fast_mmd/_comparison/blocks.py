@@ -16,7 +16,7 @@ from joblib import cpu_count
 
 from fast_mmd._blas import one_blas_thread
 from fast_mmd._comparison.vectors import spread_vectors, vector_names
-from fast_mmd._containers import column_names, is_from, native
+from fast_mmd._containers import is_from, native
 from fast_mmd._containers.frames import as_frame
 from fast_mmd._progress import Progress, ProgressBar
 
@@ -208,18 +208,24 @@ def _has_client() -> bool:
 
 def _open_polars(query: Any, name: str) -> BlockTable:
     """A query is one block, since slices of one whose order is not fixed could overlap."""
-    n_rows = query.select(sys.modules["polars"].len()).collect().item()
-    nested = [own for own, dtype in query.collect_schema().items() if dtype.is_nested()]
+    polars, schema = sys.modules["polars"], query.collect_schema()
+    n_rows = query.select(polars.len()).collect().item()
+    places = {own: place for place, own in enumerate(schema)}
+
+    def select(names: Sequence[Hashable]) -> Any:
+        # Polars would take a name such as "*" or "^a$" for a pattern.
+        return query.select(polars.nth([places[own] for own in names]))
+
     vectors: dict[Hashable, list[str]] = {}
-    for own in nested:
-        if len(head := query.select(own).drop_nulls().head(1).collect()):
+    for own in (own for own, dtype in schema.items() if dtype.is_nested()):
+        if len(head := select([own]).drop_nulls().head(1).collect()):
             vectors |= vector_names(as_frame(head, name))
 
     def read(names: Sequence[Hashable]) -> Iterator[pd.DataFrame]:
         start = 0
-        for batch in query.select(names).collect_batches(chunk_size=chunk_rows(len(names))):
+        for batch in select(names).collect_batches(chunk_size=chunk_rows(len(names))):
             if len(batch):
                 yield as_frame(batch, name).set_axis(pd.RangeIndex(start, start + len(batch)))
             start += len(batch)
 
-    return BlockTable.of_blocks(name, column_names(query) or [], [(n_rows, read)], vectors=vectors)
+    return BlockTable.of_blocks(name, list(schema), [(n_rows, read)], vectors=vectors)

@@ -86,6 +86,9 @@ def _converted(cells: nw.Series[Any]) -> pd.Series:
             return pd.Series(cells.to_numpy())
         mask = cells.is_null().to_numpy()
         return pd.Series(pd.arrays.IntegerArray(cells.fill_null(0).to_numpy(), mask))
+    if dtype in (nw.Datetime, nw.Duration):
+        times, zone = cells.to_numpy(), getattr(dtype, "time_zone", None)
+        return pd.Series(pd.DatetimeIndex(times, tz="UTC").tz_convert(zone) if zone else times)
     if dtype not in (nw.String, nw.Categorical, nw.Enum):
         return infer_types(pd.Series(cells.to_list(), dtype=object))
     if not cells.implementation.is_polars():
@@ -99,7 +102,7 @@ def _converted(cells: nw.Series[Any]) -> pd.Series:
     distinct = dtype.categories if isinstance(dtype, nw.Enum) else text.drop_nulls().unique().sort()
     codes = text.cast(polars.Enum(distinct)).to_physical().cast(int).fill_null(-1).to_numpy()
     if dtype != nw.String:
-        return pd.Series(pd.Categorical.from_codes(codes, pd.Index([*distinct])))
+        return pd.Series(pd.Categorical.from_codes(codes, pd.Index([*distinct]), dtype == nw.Enum))
     return pd.Series([*distinct, None]).take(codes).reset_index(drop=True)
 
 
