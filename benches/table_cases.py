@@ -54,6 +54,11 @@ def mostly_private(table, rng):
     table.loc[some_rows(table, rng, 0.7), "workclass"] = "Private"
 
 
+def swapped_occupations(table, rng):
+    labels = {"Tech-support": "Farming-fishing", "Farming-fishing": "Tech-support"}
+    table["occupation"] = table["occupation"].replace(labels)
+
+
 def placeholders(table, rng):
     table.loc[some_rows(table, rng, 0.01), "age"] = -999
 
@@ -75,6 +80,10 @@ def capped(table, rng):
     table["fnlwgt"] = table["fnlwgt"].clip(upper=table["fnlwgt"].quantile(0.97))
 
 
+def rounded_weights(table, rng):
+    table["fnlwgt"] = table["fnlwgt"].round(-2)
+
+
 def fewer_codes(table, rng):
     table["code"] = rng.choice(rng.permutation(40)[:20], len(table))
 
@@ -83,6 +92,7 @@ def fewer_codes(table, rng):
 FAULTS = {
     "−999 in 1% of ages": (placeholders, "age", "-999"),
     "Ages rounded to 5 years": (rounded_ages, "age", "multiples of 5"),
+    "Weights of about 200,000 rounded to hundreds": (rounded_weights, "fnlwgt", "multiples of 100"),
     "5% filled with the mean": (filled_with_the_mean, "fnlwgt", "value "),
     "95% zeros, and the rest 100 times as large": (losses_in_cents, "capital_loss", "old maximum"),
     "Capped at the 97th percentile": (capped, "fnlwgt", "value |share above"),
@@ -114,6 +124,7 @@ CHANGES = {
     "A new occupation in 3% of rows": (new_occupation, "occupation"),
     "Hours missing in 3% of rows": (missing_hours, "hours_per_week"),
     "Sex shuffled against the other columns": (shuffled_sex, "sex"),
+    "Two occupations of 3% each swapped": (swapped_occupations, "occupation"),
     "Age + 15": (much_older, "age"),
     "Workclass set to Private in 70% of rows": (mostly_private, "workclass"),
 }

@@ -134,7 +134,12 @@ def test_every_container_gives_one_result_at_every_entry_point(entry_point, seed
     for first, other in zip(FRAMES, second, strict=True):
         found = function(FRAMES[first](x), FRAMES[other](y))
         np.testing.assert_array_equal(found, expected, err_msg=f"{first} and {other}")
-    x, y = numbers(seed), numbers(seed + 1)[:n_rows]
+
+
+@pytest.mark.parametrize("entry_point", ENTRY_POINTS)
+def test_every_array_gives_the_result_of_its_frame(entry_point):
+    function, n_rows, _ = ENTRY_POINTS[entry_point]
+    x, y = numbers(0), numbers(1)[:n_rows]
     expected = function(x, y)
     for name, form in ARRAYS.items():
         np.testing.assert_array_equal(function(form(x), form(y)), expected, err_msg=name)

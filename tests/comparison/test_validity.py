@@ -8,6 +8,7 @@ import pytest
 from scipy import stats
 
 from fast_mmd import compare_tables
+from fast_mmd._comparison import pipeline
 from fast_mmd._comparison.blocks import reading
 from fast_mmd._comparison.fit import fit
 from fast_mmd._comparison.inputs import Tables
@@ -185,9 +186,11 @@ def many_new_customers(rng):
         many_new_customers,
     ],
 )
-def test_false_alarms_are_as_rare_as_promised(draw):
+def test_false_alarms_are_as_rare_as_promised(draw, monkeypatch):
     alarms = 0
     for seed in range(80):
+        if seed == 10:  # Sentences come after the p-value, and take a quarter of the time.
+            monkeypatch.setattr(pipeline, "_describe", lambda *_: ([], [], None))
         first, second, group = draw(np.random.default_rng(seed))
         options = {"alpha": 0.2, "n_permutations": 99, "random_state": seed}
         alarms += compare_tables(first, second, group=group, **options).differs

@@ -156,19 +156,19 @@ def _placeholder(samples: list[pd.Series]) -> str | None:
 
 def _is_identifier(name: Hashable, samples: Collection[pd.Series], tables: Tables) -> bool:
     """Tell whether a column names the rows of all tables. If it does in one only, it changed."""
-    dissenting = [
-        cells.count()
-        for cells, table in zip(samples, tables.tables, strict=True)
-        if not _names_rows(name, cells.dropna(), len(cells) / table.n_rows)
-    ]
-    # A table with few values cannot show it, so there the other table decides.
-    return len(dissenting) < len(samples) and all(count < _TOO_FEW_TO_TELL for count in dissenting)
+    answers = []
+    for cells, table in zip(samples, tables.tables, strict=True):
+        answers.append(_names_rows(name, present := cells.dropna(), len(cells) / table.n_rows))
+        # A table with few values cannot show it, so there the other table decides.
+        if not answers[-1] and len(present) >= _TOO_FEW_TO_TELL:
+            return False
+    return any(answers)
 
 
 def _names_rows(name: Hashable, cells: pd.Series, sampled_share: float) -> bool:
     kind = kind_of(cells)
     try:
-        if kind == "number" and cells.is_unique and (cells.astype(float) % 1 == 0).all():
+        if kind == "number" and cells.is_unique and all(float(it).is_integer() for it in cells):
             # In falling order, a measurement that the table is sorted by does not pass for a key.
             values = np.sort(pd.to_numeric(cells.to_numpy()))[::-1]
             is_packed = (float(values[0]) - float(values[-1])) * sampled_share < 1.2 * len(values)
@@ -177,7 +177,8 @@ def _names_rows(name: Hashable, cells: pd.Series, sampled_share: float) -> bool:
             )
         if kind != "category" or cells.dtype.kind == "c":
             return False
-        counts = cells.value_counts()
+        if len(counts := cells.value_counts()) < _TOO_FEW_TO_TELL:
+            return False
         if len(cells) - counts.max() >= _MANY_NAMES:  # The commonest may be a placeholder.
             cells = cells[cells != counts.idxmax()] if counts.max() >= _LEAST_FILLED else cells
         # A sample shows fewer of the repeats, the smaller it is.

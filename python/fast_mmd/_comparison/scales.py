@@ -38,8 +38,9 @@ _WHOLE_UNITS = dict(zip(TIME_UNITS.values(), ["days", "hours", "minutes", "secon
 
 def kind_of(cells: pd.Series) -> Kind | None:
     """Return what a column holds, or None if all of it is missing and its dtype says nothing."""
-    if isinstance(dtype := cells.dtype, np.dtype) and dtype.kind in "iu" and len(cells):
-        return "number"
+    if isinstance(dtype := cells.dtype, np.dtype) and dtype.kind in "iuf" and len(cells):
+        is_empty = np.isnan(cells.array[0]) and cells.isna().all()
+        return None if is_empty else "number"
     if not len(cells) or (is_missing(cells.iloc[0]) and cells.isna().all()):
         return None
     present = cells.dropna() if cells.dtype == object else cells
