@@ -7,6 +7,9 @@ export PATH := $(BIN):$(PATH)
 export VIRTUAL_ENV := $(abspath $(VENV))
 # cargo would try to join make's pool of jobs, and warn that it cannot.
 unexport MAKEFLAGS MFLAGS
+# Tests start many processes. Without a cache of bytecode, each would take twice as long to start.
+unexport PYTHONDONTWRITEBYTECODE
+export PYTHONPYCACHEPREFIX := $(abspath $(VENV))/pycache
 
 ENGINE := Cargo.toml Cargo.lock $(shell find src -name '*.rs')
 
@@ -100,9 +103,6 @@ $(VENV)/.docs: pyproject.toml | $(BIN)/maturin
 	$(BIN)/uv pip install --quiet --group docs
 	touch $@
 
-# Tests and benchmarks start many processes, which would each compile their imports where Python
-# may not write bytecode.
 $(VENV)/.tools: $(VENV)/.product
-	$(BIN)/uv pip install --quiet --compile-bytecode -r pyproject.toml --all-extras \
-		--group test --group lint
+	$(BIN)/uv pip install --quiet -r pyproject.toml --all-extras --group test --group lint
 	touch $@
