@@ -16,6 +16,10 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 os.environ["MPLBACKEND"] = "Agg"
+# In pytest's workers, idle threads would spin on the core that another worker needs.
+os.environ.setdefault("OMP_WAIT_POLICY", "passive")
+os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")
+os.environ.setdefault("NUMBA_OPT", "0")  # shap's loops take longer to optimize than to run here.
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -142,19 +146,29 @@ def never_called():
     return model
 
 
-@pytest.fixture(scope="module")
-def client(unavailable):
-    """A Dask cluster of two processes on this machine."""
+@pytest.fixture(scope="session")
+def cluster(unavailable):
+    """A Dask cluster of two processes. Tests share it, since its workers take seconds to start."""
     try:
-        from distributed import Client, LocalCluster
+        from distributed import LocalCluster
     except ImportError:
         unavailable("needs the dask extra")
-    cluster = LocalCluster(
+    with LocalCluster(
         n_workers=2,
         threads_per_worker=1,
         host="127.0.0.1",
         dashboard_address=None,
+        env={"NUMBA_DISABLE_JIT": "1"},  # As in the fixture plain_shap.
         scheduler_kwargs={"allowed_failures": 1, "dashboard_address": "127.0.0.1:0"},
-    )
-    with cluster, Client(cluster) as client:
+    ) as cluster:
+        yield cluster
+
+
+@pytest.fixture
+def client(cluster):
+    """Dask's default client, once any worker that an earlier test killed is back."""
+    from distributed import Client
+
+    with Client(cluster) as client:
+        client.wait_for_workers(2, timeout=60)
         yield client

@@ -84,15 +84,10 @@ def test_an_archive_gives_the_numbers_of_its_folder(imagenet, finished, image_fo
     assert same_results(tmp_path / "out", finished)
 
 
-def test_a_cluster_gives_the_serial_numbers(imagenet, finished, tmp_path):
-    from distributed import LocalCluster
-
-    local = {"host": "127.0.0.1", "scheduler_kwargs": {"dashboard_address": "127.0.0.1:0"}}
-    with LocalCluster(
-        n_workers=1, threads_per_worker=1, dashboard_address=None, **local
-    ) as cluster:
-        imagenet(tmp_path, "--scheduler", cluster.scheduler_address)
-        assert cluster.scheduler.n_tasks >= 3
+def test_a_cluster_gives_the_serial_numbers(imagenet, finished, cluster, tmp_path):
+    n_tasks = cluster.scheduler.n_tasks
+    imagenet(tmp_path, "--scheduler", cluster.scheduler_address)
+    assert cluster.scheduler.n_tasks >= n_tasks + 3
     assert same_results(tmp_path, finished)
 
 

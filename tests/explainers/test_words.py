@@ -1,6 +1,5 @@
 """Weights of words and tokens, in every form, reach the words that they are for."""
 
-import os
 import re
 
 import joblib
@@ -165,8 +164,6 @@ def test_the_shifts_are_of_what_a_function_sends_and_segments_get_verdicts():
 def test_shaps_explainer_and_its_explanation_agree_on_jobs_dask_and_a_checkpoint(
     client, tmp_path, plain_shap
 ):
-    client.run(lambda: os.environ.update(NUMBA_DISABLE_JIT="1"))
-
     def model(texts):  # Workers cannot import this module.
         good, dull = ([word in text for text in texts] for word in ("good", "dull"))
         return 0.5 + np.outer(np.array([good, dull]).T @ [3, -2] + 0.5, [-0.1, 0.1])
