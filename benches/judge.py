@@ -201,6 +201,8 @@ def trial(table: Table, model: str, seed: int) -> list[dict]:
     disordered, largest = true.copy(), np.argsort(-np.abs(true), axis=1)[:, :3]
     sizes = np.take_along_axis(true, largest, axis=1)
     np.put_along_axis(disordered, largest, np.copysign(sizes[:, ::-1], sizes), axis=1)
+    padded = true.copy()
+    padded[:, -1] = 1.01 * sizes[:, -1]
     in_range = instances[[ranged]].rank(method="max", pct=True).to_numpy() > 2 / 3
     for_own_class = {
         SHAP: true,
@@ -214,6 +216,7 @@ def trial(table: Table, model: str, seed: int) -> list[dict]:
         .groupby(labels[:, 0])
         .transform("mean")
         .to_numpy(),
+        "An unused column as the third reason": padded,
         PROXY: swapped,
         GROUP: np.where(instances[["group"]] == "a", noise, true),
         RANGE: np.where(in_range, noise, true),
@@ -225,6 +228,10 @@ def trial(table: Table, model: str, seed: int) -> list[dict]:
     tops = np.argsort(-true, axis=1)[:, :3]
     explainers[LISTS] = [
         list(instances.columns[top[own[top] > 0]]) for top, own in zip(tops, true, strict=True)
+    ]
+    explainers["Lists that end in the strongest opposite reason"] = [
+        [*names, *instances.columns[[own.argmin()] if own.min() < 0 else []]]
+        for names, own in zip(explainers[LISTS], true, strict=True)
     ]
     explainers["Absolute SHAP"] = np.abs(true)
     explainers["One ranking for all"] = np.tile(np.abs(true).mean(axis=0), (N_INSTANCES, 1))

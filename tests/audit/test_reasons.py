@@ -206,11 +206,11 @@ SECRET = TABLE.assign(h=np.resize([-1.0, 1.0], len(TABLE)))
 
 
 def leaning(rows):
-    return linear(rows) + 12 * rows["h"]
+    return linear(rows) + 30 * rows["h"]
 
 
-def test_the_strongest_reason_may_not_come_last():
-    true = EXACT.assign(h=12 * SECRET["h"][:30])
+def test_the_strongest_reason_may_not_come_last_or_seem_one_of_many():
+    true = EXACT.assign(h=30 * SECRET["h"][:30])
     third = np.sort(EXACT.abs(), axis=1)[:, -3:-1].mean(axis=1)
     lists = [list(row[row > 0].nlargest(3).index) for _, row in true.iterrows()]
     explainers = {
@@ -219,14 +219,15 @@ def test_the_strongest_reason_may_not_come_last():
         "lists": lists,
         "lists in reverse": [names[::-1] for names in lists],
         "sets": [set(names) for names in lists],
-        "equal weights": np.sign(true) * (true.abs().rank(axis=1, ascending=False) <= 3),
+        "marks": 1.0 * (true.abs().rank(axis=1, ascending=False) <= 3),
+        "clipped": true.clip(-3, 3),
+        "barely first": true.assign(h=np.copysign(1.01 * EXACT.abs().max(axis=1), true["h"])),
     }
     report = audit(explainers, leaning, SECRET[30:], SECRET[:30])
     wrong = report.reasons().dropna(subset="problem")
-    assert set(wrong["explainer"]) == {"played down", "lists in reverse"}
-    assert set(wrong.query("part == 'h'")["problem"]) == {"understated"}
-    assert outcomes(report, "played down")["strength"] == "fail"
-    assert outcomes(report, "lists in reverse")["strength"] == "fail"
+    assert set(wrong["explainer"]) == {"played down", "lists in reverse", "clipped", "barely first"}
+    assert set(wrong.query("part == 'h' and named")["problem"]) == {"understated"}
+    assert {outcomes(report, name)["strength"] for name in set(wrong["explainer"])} == {"fail"}
     alone = audit(explainers["played down"], leaning, SECRET[30:], SECRET[:30])
     assert "They leave out or play down h in" in words(alone)
 
@@ -250,6 +251,72 @@ def test_a_column_may_not_be_kept_out_of_every_explanation():
     assert not report.to_frame()["contradicted"].any()
     assert outcomes(report)["strength"] == "fail"
     assert "They leave out or play down b in" in words(report)
+
+
+def test_a_column_that_the_model_never_reads_may_not_pad_the_reasons():
+    exact = EXACT * [1, 1, 0, 0, 0, 0, 0, 0]
+    lists = [list(row[row > 0].nlargest(3).index) for _, row in exact.iterrows()]
+    explainers = {
+        "exact": exact,
+        "lists": lists,
+        "padded": exact.assign(h=0.2 * exact.abs().max(axis=1)),
+        "padded lists": [[*names, "h"] for names in lists],
+    }
+
+    def model(rows):
+        return 3 * rows["a"] - 2.5 * rows["b"]
+
+    report = audit(explainers, model)
+    assert [passes(report, name) for name in explainers] == [True, True, False, False]
+    assert "They name h without any effect" in words(audit(explainers["padded lists"], model))
+
+
+def test_all_of_a_list_is_judged_however_small_top_k_is():
+    lists = [list(row[row > 0].nlargest(4).index) for _, row in EXACT.iterrows()]
+    worst = EXACT.idxmin(axis=1)
+    padded = [[*names, name] for names, name in zip(lists, worst, strict=True)]
+    report = audit({"right": lists, "padded": padded}, top_k=1)
+    assert passes(report, "right")
+    assert outcomes(report, "padded")["strength"] == "fail"
+    wrong = report.reasons().dropna(subset="problem")
+    assert wrong["part"].tolist() == worst[wrong["instance"]].tolist()
+
+
+def test_slopes_that_are_all_too_small_do_not_pass():
+    report = audit(Attributions(np.tile(SLOPES / 5, (30, 1)), kind="slope"))
+    assert report.verdict().set_index("check").loc["fit_real", "value"] == pytest.approx(0.36)
+    assert not report.passed()
+    assert "The slopes are too small" in words(report)
+
+
+def test_the_instances_that_an_explainer_can_explain_do_not_speak_for_the_others():
+    from shap.utils._exceptions import ExplainerError
+
+    def choosy(predict, instance, seed):
+        if instance["g"].item() > INSTANCES["g"].quantile(0.6):
+            raise ExplainerError("not this one")
+        return SLOPES * (instance - REFERENCE.mean())
+
+    report = audit(choosy)
+    assert outcomes(report)["strength"] == "unsure"
+    assert "Too many instances were skipped" in words(report)
+
+
+def test_a_reference_of_only_the_refused_is_named_as_the_cause(known):
+    refused = TABLE[linear(TABLE) > 4]
+    values = SLOPES * (refused[:30] - TABLE.mean())
+    cause = "The weights start from other rows than the reference"
+    assert cause in words(audit(values, reference=refused, instances=refused[:30]))
+    assert cause not in words(audit(values, reference=TABLE, instances=refused[:30]))
+    assert not [note for note in known._record.notes if cause in note.text]
+
+
+def test_the_headline_says_how_far_a_pass_goes():
+    assert "The top 3 reasons can be reported." in words(audit(EXACT))
+    some_reversed = EXACT.mul(np.where(EXACT.index % 15, 1, -1), axis=0)
+    assert "The top reason can be reported, except for 2 rows." in words(
+        audit(some_reversed, top_k=1)
+    )
 
 
 def test_a_small_slope_of_a_column_with_large_units_is_not_idle():
@@ -353,7 +420,7 @@ def test_lists_come_in_any_container_and_keep_their_order():
     forms = {"lists": LISTS, "frame": padded, "series": pd.Series(LISTS)}
     reasons = audit(forms, top_k=1).reasons().query("named")
     for _, own in reasons.groupby("explainer"):
-        assert own["part"].tolist() == [names[0] for names in LISTS if names]
+        assert own["part"].tolist() == [name for names in LISTS for name in names]
 
 
 def test_a_function_may_say_what_its_values_claim():
@@ -414,6 +481,10 @@ class TestSegments:
         (label,) = set(report.segments()["segment"])
         assert len(INSTANCES.query(label)) == 15
         assert label.startswith("g > ")
+
+    def test_noise_where_the_output_is_low_is_found(self):
+        is_low = linear(INSTANCES) < np.quantile(linear(INSTANCES), 1 / 3)
+        assert "weak where output <= " in words(audit(np.where(is_low[:, None], NOISE, EXACT)))
 
     @pytest.mark.parametrize(
         "by", ["sex", table["sex"][::-1], list(table["sex"][:30])], ids=["name", "series", "list"]
@@ -491,6 +562,42 @@ class TestFairness:
         )
         assert outcomes(report)["deletion"] == "pass"
         assert report.passed()
+
+
+LIKING = dict(zip("abcdefg", [3, 2, 1, -1.5, -2.5, -4, -9], strict=True))
+
+
+class TestFewDocuments:
+    draws = np.random.default_rng(0).random((230, 12)).argsort(axis=1)[:, :8]
+    posts = tuple(" ".join(row) for row in np.array(list("abcdefuvwxyz"))[draws])
+
+    def stars(self, texts):
+        return np.array([sum(LIKING.get(word, 0) for word in t.split()) for t in texts])
+
+    def exact(self, posts):
+        return [{word: LIKING.get(word, 0) for word in post.split()} for post in posts]
+
+    def test_a_rare_word_may_not_be_hidden_among_many_documents(self):
+        posts = [post + " g" * (i < 10) for i, post in enumerate(self.posts)]
+        hidden = [{w: v for w, v in own.items() if w != "g"} for own in self.exact(posts)]
+        report = audit_text(self.stars, posts[:30], posts, explainer=hidden, **QUICK)
+        assert outcomes(report)["strength"] == "fail"
+        assert 'play down "g" in 10 of the 10 documents' in words(report)
+
+    def test_noise_in_the_rarer_class_is_found(self):
+        def model(texts):
+            return expit(np.outer(self.stars(texts) - 1.75, [-0.3, 0.3]))
+
+        posts, noise = list(self.posts[:50]), np.random.default_rng(0).normal(size=(50, 8))
+        labels = model(posts).argmax(axis=1)
+        weights = [
+            dict(zip(own, drawn, strict=True)) if label else own
+            for own, drawn, label in zip(self.exact(posts), noise, labels, strict=True)
+        ]
+        report = audit_text(model, posts, posts, explainer=weights, **QUICK)
+        assert labels.mean() < 0.25
+        assert not report.passed()
+        assert "weak where label = 1" in words(report)
 
 
 def test_effects_come_in_a_few_batches_that_are_no_larger_than_the_explainers():

@@ -15,8 +15,9 @@ from sklearn.preprocessing import StandardScaler
 from xgboost import XGBClassifier
 
 from fast_mmd import audit_tabular, compare_explainers
-from fast_mmd._domains import TabularDomain
-from fast_mmd._explainers.attributions import Reservoir
+from fast_mmd._domains import Model, TabularDomain
+from fast_mmd._explainers.base import Recorder
+from fast_mmd._explainers.reservoir import Reservoir
 from fast_mmd._tasks.runner import task_seed
 
 shap = pytest.importorskip("shap")
@@ -228,7 +229,7 @@ def test_the_draw_covers_all_rows_in_constant_memory():
     domain, _ = TabularDomain.fit(np.eye(2), "data")
 
     def drawn(n_batches):
-        reservoir = Reservoir(domain, 100, 0)
+        reservoir = Reservoir(Recorder(Model.wrap(len, domain), n_embedded=101), 0)
         tracemalloc.start()
         for i in range(n_batches):
             reservoir.offer(np.full((5_000, 2), float(i)))

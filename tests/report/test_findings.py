@@ -52,8 +52,8 @@ def test_the_advice_tells_the_two_failures_of_sufficiency_apart(in_model, in_rea
 @pytest.mark.parametrize(
     ("changes", "expected"),
     [
-        ({}, "The reasons can be reported. The weights can be read"),
-        ({"fit_real": -1}, "The reasons can be reported. Do not read the weights"),
+        ({}, "The top 3 reasons can be reported. The weights can be read"),
+        ({"fit_real": -1}, "The top 3 reasons can be reported. Do not read the weights"),
         ({"strength": 0}, "Do not report these reasons. Do not read the weights"),
     ],
 )

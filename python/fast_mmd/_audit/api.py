@@ -76,6 +76,7 @@ def audit_tabular(
         embedded, such as an identifier. If the model leans on one, no reasons can pass.
     top_k : int, default 3
         How many of an explanation's largest terms are scored. At most, half of the columns are.
+        A list of reasons is also checked past them.
     by : column name, or a label for each instance, optional
         Segments that each get a verdict, in `AuditReport.segments`. The column may be an ignored
         one. Numbers with more than ten values are split at their median.

@@ -9,7 +9,7 @@ import numpy as np
 from fast_mmd._audit.neighborhood import Neighborhood
 from fast_mmd._audit.outcome import Claims
 from fast_mmd._audit.plan import Plan
-from fast_mmd._audit.reasons.claims import hold_against, rounded
+from fast_mmd._audit.reasons.claims import Trial, rounded
 from fast_mmd._audit.reasons.effects import Cells, Effects
 from fast_mmd._audit.reasons.slopes import read_as_slopes
 from fast_mmd._audit.target import NOT_FINITE, Tally, Target
@@ -56,14 +56,18 @@ class Case:
         self.top_k = max(1, min(plan.top_k, self.n_parts // 2))
         self.weights = weights_of(self.explanation, self.n_parts)
         self._ties = self.rng.random(self.n_parts)
-        self.top, self.named = self.pick(np.abs(self.weights), self._ties)
+        sizes = np.abs(self.weights)
+        self.top, self.named = self.pick(sizes, self._ties)
 
         key = None if own is None else own.identity
         if key not in measured:
             measured[key] = Effects(target, parts, self.top_k, seed)
         self.effects = measured[key]
-        self._is_toward = self.explanation.kind == "reasons"
-        self.estimate, self.best = self.effects.confirm(self.named, self._is_toward)
+        claimed, is_list = self.named, self.explanation.kind == "reasons"
+        if is_list:  # Whoever gets the list reads all of it, so none of it may be wrong.
+            claimed = np.lexsort((self._ties, -sizes))[: np.count_nonzero(sizes)]
+        self.estimate, self.best = self.effects.confirm(claimed, is_list)
+        self._trial = Trial(sizes, claimed, self.best, self.estimate, is_list)
         self.top_of_best = self.top_of(np.isin(np.arange(self.n_parts), self.best))
         self.tallies: dict[str, Tally] = {}
         self.notes: list[str] = []
@@ -107,15 +111,8 @@ class Case:
         is_turned = explanation.is_class_assumed and target.column == 0
         return Claims(
             explanation.kind,
-            hold_against(
-                self.weights,
-                self.named,
-                self.best,
-                self.estimate,
-                names,
-                units,
-                is_toward=self._is_toward,
-            ),
+            self._trial.claims(self.weights, names, units),
+            self.top_k,
             target.column,
             predicted=int(self.neighborhood.recorder.own_outputs.argmax()),
             has_negative=bool((self.weights > 0 if is_turned else self.weights < 0).any()),

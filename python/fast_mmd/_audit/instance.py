@@ -6,7 +6,7 @@ from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 
 from fast_mmd._audit.case import Case
-from fast_mmd._audit.exhibits import places_of
+from fast_mmd._audit.evidence import places_of
 from fast_mmd._audit.measures import Figure, measure
 from fast_mmd._audit.neighborhood import Neighborhood
 from fast_mmd._audit.outcome import ColumnFigures, Outcome

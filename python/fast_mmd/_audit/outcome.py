@@ -42,21 +42,27 @@ class Claim:
     """A named or best part at `position`, before it is known what its weight claims.
 
     `effect` is in standard deviations of the output. `direction` is its sign if that is beyond
-    doubt, and else 0.
+    doubt, and else 0. If its weight `is_too_small` beside another's, that counts against any
+    reading in which weights have sizes.
     """
 
     reason: Reason
     position: Count
     effect: Finite
     direction: int
+    is_too_small: bool
 
 
 @dataclass(frozen=True)
 class Slopes:
-    """The weights' `fit_real` at each n as slopes of the output, and as those of its log-odds."""
+    """The weights' `fit_real` at each n as slopes of the output, and as those of its log-odds.
+
+    `steeper` has the same two at the largest n, for three times the weights.
+    """
 
     plain: tuple[tuple[Finite, Finite] | str, ...]
     linked: tuple[tuple[Finite, Finite] | str, ...]
+    steeper: tuple[tuple[Finite, Finite] | str, ...]
     parts: tuple[Claim, ...]
 
     def fits(self, in_log_odds: bool) -> tuple[tuple[float, float] | str, ...]:
@@ -67,13 +73,15 @@ class Slopes:
 class Claims:
     """All that any reading of an explanation needs. `kind` is None for bare values.
 
-    It explains the output `column`, where the model `predicted` another or the same. For
-    specificity, a table has the `effects` of all columns, and a text or an image those of the parts
-    that each `blind` guess names.
+    Only the first `top_k` named `parts` are scored, though a list may name more. It explains the
+    output `column`, where the model `predicted` another or the same. For specificity, a table has
+    the `effects` of all columns, and a text or an image those of the parts that each `blind` guess
+    names.
     """
 
     kind: Kind | None
     parts: tuple[Claim, ...]
+    top_k: Count
     column: Count
     predicted: Count
     has_negative: bool

@@ -7,7 +7,6 @@ import inspect
 import platform
 import re
 import warnings
-from collections import Counter
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cache
@@ -17,19 +16,18 @@ from typing import Any
 import numpy as np
 
 from fast_mmd._audit.cautions import find_cautions
-from fast_mmd._audit.exhibits import gather_exhibits
+from fast_mmd._audit.evidence import gather_evidence
 from fast_mmd._audit.inputs import Inputs, Request
 from fast_mmd._audit.instance import Instance, audit_instance
+from fast_mmd._audit.notes import find_notes
 from fast_mmd._audit.outcome import Outcome
 from fast_mmd._audit.plan import Instances, Plan, make_plan, whole_table
 from fast_mmd._audit.reasons.reading import read as read_reasons
 from fast_mmd._audit.reasons.segments import weakest_segment
-from fast_mmd._audit.tabular.evidence import gather_evidence
 from fast_mmd._audit.tabular.unseen import Probe
 from fast_mmd._containers import load
 from fast_mmd._domains.estimators import describe, short_name
 from fast_mmd._explainers.base import CONCENTRATED_WEIGHTS
-from fast_mmd._explainers.sums import OTHER_MODEL, judge_sums
 from fast_mmd._plain import Key
 from fast_mmd._report import AuditReport
 from fast_mmd._report.records import AuditRecord, InstanceRecord, Note, Origin, Settings
@@ -53,11 +51,7 @@ def run_audit(request: Request, read: Callable[[Request, int], Inputs]) -> Audit
             if is_urgent:
                 warnings.warn(f"explainer {name!r}: {text}" if name else text, stacklevel=3)
         outcomes = _audit_instances(request, plan, instances, checkpoint)
-    for name, own in outcomes.items():
-        notes += _count_notes(name, own)
-    reasons = _reasons(plan, instances, outcomes, checkpoint.seed)
-    if plan.table is not None:
-        notes += Probe(plan.model, plan.reference).decoys(reasons["instances"])
+    concluded, more_notes = _conclude(plan, instances, outcomes, checkpoint.seed)
     record = AuditRecord(
         kind=inputs.domain.kind,
         task=plan.model.task(plan.reference.outputs.shape[1]),
@@ -65,21 +59,17 @@ def run_audit(request: Request, read: Callable[[Request, int], Inputs]) -> Audit
         settings=_settings(request, inputs, plan, checkpoint.seed),
         versions=_versions({explainer.family for explainer in plan.explainers.values()}),
         n_building=None if inputs.building is None else len(inputs.building),
-        notes=tuple(notes),
+        notes=(*notes, *more_notes),
         origin=_origin(request, plan, instances),
-        **reasons,
+        **concluded,
         **({} if plan.table is None else plan.table.summarize(outcomes, instances.rows)),
     )
-    if request.evidence and plan.table is None:
-        shown = gather_exhibits(
+    if request.evidence:
+        shown = gather_evidence(
             outcomes, record.instances, inputs.domain, instances.rows, inputs.rows
         )
-        record = replace(record, evidence=tuple(shown))
-    elif request.evidence:
-        evidence = tuple(gather_evidence(outcomes, instances.rows, inputs.rows))
-        record = replace(
-            record, evidence=evidence, evidence_columns=tuple(map(Key.of, inputs.rows))
-        )
+        columns = () if plan.table is None else tuple(map(Key.of, inputs.rows))
+        record = replace(record, evidence=tuple(shown), evidence_columns=columns)
     report = AuditReport(record)
     for name in plan.explainers:
         if report._view.judge.has_collapsed(name):
@@ -119,38 +109,24 @@ def _audit_instances(
     return {name: tuple(outcome_of(name, i) for i in positions) for name in plan.explainers}
 
 
-def _count_notes(explainer: str, outcomes: tuple[Outcome, ...]) -> list[Note]:
-    """Count one explainer's notes. Whether SHAP values fit the model shows on all instances."""
-    texts = Counter(text for outcome in outcomes for text in outcome.notes)
-    sums = [outcome.sum for outcome in outcomes if outcome.sum]
-    if OTHER_MODEL in texts and sums:
-        n_missed = texts.pop(OTHER_MODEL)
-        if text := judge_sums(sums):
-            texts[text] = n_missed
-    # A similar model's values can score well. A few misses may be shap's rounding of thresholds.
-    is_foreign = 2 * texts[OTHER_MODEL] > len(sums)
-    return [
-        Note(explainer, text, count, is_blind_spot=is_foreign and text == OTHER_MODEL)
-        for text, count in texts.items()
-    ]
-
-
-def _reasons(
+def _conclude(
     plan: Plan, instances: Instances, outcomes: dict[str, tuple[Outcome, ...]], seed: int
-) -> dict[str, Any]:
-    """Return the fields of the record that follow from how each explainer's weights are read."""
+) -> tuple[dict[str, Any], list[Note]]:
+    """Return the record's fields that take all instances, and the notes that do."""
     n_outputs = plan.reference.outputs.shape[1]
     classes = [plan.model.label_of(column, n_outputs) for column in range(n_outputs)]
-    readings, records, segments = {}, [], list(instances.segments)
+    is_table = plan.table is not None
+    table = whole_table(instances.rows, instances.held) if is_table else None
+    readings, records, segments, notes = {}, [], list(instances.segments), list[Note]()
     for name, own in outcomes.items():
         readings[name], read = read_reasons(own, classes)
         records += read
-        if plan.table is not None:
-            table = whole_table(instances.rows, instances.held)
-            segments += filter(
-                None, [weakest_segment(read, table, np.random.default_rng([seed, 0, 2]))]
-            )
-    return {"instances": tuple(records), "readings": readings, "segments": tuple(segments)}
+        notes += find_notes(own, read, readings[name], plan.reference.outputs if is_table else None)
+        if weakest := weakest_segment(read, table, np.random.default_rng([seed, 0, 2])):
+            segments.append(weakest)
+    if is_table:
+        notes += Probe(plan.model, plan.reference).decoys(records)
+    return {"instances": tuple(records), "readings": readings, "segments": tuple(segments)}, notes
 
 
 def _settings(request: Request, inputs: Inputs, plan: Plan, seed: int) -> Settings:

@@ -61,6 +61,7 @@ def sufficiency_model(case: Case) -> Tally | None:
 def sufficiency_real(case: Case) -> Tally | None:
     if (table := case.plan.table) is None:
         return None
+    assert isinstance(case.parts, Cells)
     is_listed = case.explanation.kind == "reasons"
     rivals = {
         BEST: case.top_of_best,
@@ -68,7 +69,7 @@ def sufficiency_real(case: Case) -> Tally | None:
         TREE: case.top_of(table.sufficiency.tree_importances(case.target)),
     }
     tally, *others = table.sufficiency.in_real_rows(
-        case.target, [case.top, *rivals.values()], case.neighborhood.digest, case.rng
+        case.target, case.parts, [case.top, *rivals.values()], case.neighborhood.digest, case.rng
     )
     for prefix, other in zip(rivals, others, strict=True):
         case.keep(prefix + "sufficiency_real", other)

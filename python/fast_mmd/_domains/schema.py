@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from fast_mmd._containers.frames import as_frame, has_names, is_nullable
-from fast_mmd._domains.columns import Column, as_objects, category_name
+from fast_mmd._domains.columns import UNKNOWN, Column, as_objects, category_name
 from fast_mmd._domains.forms import Form
 from fast_mmd._wording import listing
 
@@ -117,6 +117,14 @@ class TableSchema:
         for j, cells in self._categorical_cells(frame):
             codes[:, j] = self.columns[j].encode(cells)
         return codes
+
+    def encode_all(self, frame: pd.DataFrame) -> tuple[TableSchema, np.ndarray]:
+        """Return this schema `including` a conformed frame's categories, and the frame's codes."""
+        codes = self.encode(frame)
+        if not (codes[:, list(self.categories)] == UNKNOWN).any():
+            return self, codes
+        schema = self.including(frame)
+        return schema, schema.encode(frame)
 
     def cell_name(self, position: int, codes: np.ndarray) -> str:
         """Write one cell of an encoded row, such as "age = 67"."""

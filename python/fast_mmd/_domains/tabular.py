@@ -123,8 +123,7 @@ class TabularDomain:
         return self.schema.present(batch)
 
     def digests(self, batch: pd.DataFrame) -> np.ndarray:
-        schema = self.schema.including(batch)
-        codes = schema.encode(batch)
+        schema, codes = self.schema.encode_all(batch)
         # NaN and zero each have several bit patterns, which must all hash alike.
         cells = np.where(np.isnan(codes), np.nan, codes + 0.0).view(np.uint64)
         for j, categories in schema.categories.items():

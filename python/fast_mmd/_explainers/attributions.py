@@ -14,20 +14,17 @@ from fast_mmd._containers import column_names, is_from, is_lazy, is_sparse, load
 from fast_mmd._containers.frames import as_frame, has_names, index_of
 from fast_mmd._domains import TabularDomain
 from fast_mmd._explainers.base import (
-    NO_SURROGATE,
     Explanation,
     Family,
     Kind,
     Recorder,
-    Term,
-    UnexplainableError,
     skipping_shap_errors,
 )
 from fast_mmd._explainers.encoding import Encoding
+from fast_mmd._explainers.reservoir import Reservoir
 from fast_mmd._explainers.sums import for_label, is_binary
 from fast_mmd._explainers.weights import WeightReader, Weights, are_names, in_order_of, read_reasons
 from fast_mmd._options import check_choice
-from fast_mmd._wording import column
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,69 +75,6 @@ class Attributions:
             check_choice("kind", self.kind, get_args(Kind))
 
 
-class Reservoir:
-    """A random draw of `size` from all the rows that an explainer sends, in constant memory.
-
-    Each row gets a random key that is the smaller the more it weighs, and the smallest keys are
-    kept (Efraimidis and Spirakis 2006). `decode` makes a table of a batch that is not one.
-    """
-
-    def __init__(
-        self,
-        domain: TabularDomain,
-        size: int,
-        seed: int,
-        decode: Callable[[Any], Any] | None = None,
-    ) -> None:
-        self._decode = decode
-        self._domain = domain
-        self._size = max(size, 0)
-        self._rng = np.random.default_rng([seed, 1])
-        self._keys = np.empty(0)
-        self.rows: pd.DataFrame | None = None
-
-    def offer(self, batch: Any, weights: np.ndarray | float = 1.0) -> None:
-        """Consider the rows of an array or a pandas frame. Only those kept are converted."""
-        if not self._size:
-            return
-        with np.errstate(divide="ignore"):
-            keys = self._rng.exponential(size=len(batch)) / weights
-        bar = self._keys[-1] if self._size == len(self._keys) else np.inf
-        taken = np.flatnonzero(keys < bar)
-        taken = taken[np.argsort(keys[taken])[: self._size]]
-        if not taken.size:
-            return
-        keys = np.concatenate([self._keys, keys[taken]])
-        order = np.argsort(keys)[: self._size]
-        self._keys = keys[order]
-        self._keep(batch, taken, order)
-
-    def _keep(self, batch: Any, taken: np.ndarray, order: np.ndarray) -> None:
-        """Append the rows `taken` from a batch, and keep those in `order`."""
-        rows = batch.take(taken, axis=0)
-        rows = rows if self._decode is None else self._decode(rows)
-        rows = self._domain.collect(rows, "the explainer's rows")
-        if self.rows is not None:
-            rows = pd.concat([self.rows, rows], ignore_index=True)
-        self.rows = self._domain.take(rows, order)
-
-    def explanation(
-        self, recorder: Recorder, weights: np.ndarray, notes: tuple[str, ...] = ()
-    ) -> Explanation:
-        """Record the rows drawn, after the instance, and return the columns' `weights` as terms."""
-        if not np.isfinite(weights).all():
-            raise UnexplainableError("the explainer gave it weights that are NaN or infinite")
-        if self.rows is not None:
-            recorder(self.rows)
-        order = np.argsort(-np.abs(weights), kind="stable").tolist()
-        terms = tuple(
-            Term(column(self._domain.schema.names[j], 200), float(weights[j]), j) for j in order
-        )
-        return Explanation(
-            np.ones(1 + len(self._keys)), None, None, terms, None, NO_SURROGATE, notes=notes
-        )
-
-
 class UserFunction:
     """What a function `explain(predict, instance, seed)` has of an `Explainer` for any data."""
 
@@ -173,7 +107,7 @@ class FunctionAdapter(UserFunction):
     def explain(self, recorder: Recorder, instance: pd.DataFrame, seed: int) -> Explanation:
         recorder(instance)
         schema, model = self._domain.schema, recorder.model
-        reservoir = Reservoir(self._domain, recorder.n_embedded - 1, seed)
+        reservoir = Reservoir(recorder, seed)
 
         def predict(batch: Any) -> np.ndarray:
             rows = schema.conform(batch, "the batch given to predict")
@@ -195,16 +129,9 @@ class FunctionAdapter(UserFunction):
         else:
             reader = WeightReader(self._encoding, instance, model.held, name, schema.given_names)
             read = reader.read(values, is_model_first=False)
-        weights, notes = read.values[0], read.notes
-        totals = (
-            None if read.totals is None or kind not in (None, "contribution") else read.totals[0]
-        )
-        if given.label is not None and weights.ndim == 1:
-            weights = from_class(weights, kind, given.label, recorder)
-        elif weights.ndim > 1 or totals is not None:
-            weights, missed = for_label(weights, totals, recorder)
-            notes += missed
-        return replace(reservoir.explanation(recorder, weights, notes), kind=kind)
+        totals = None if read.totals is None else read.totals[0]
+        weights, notes = as_returned(read.values[0], totals, kind, given.label, recorder)
+        return reservoir.explanation(weights, read.notes + notes, kind)
 
 
 @dataclass(frozen=True, eq=False)
@@ -216,7 +143,6 @@ class GivenAdapter:
     """
 
     values: np.ndarray
-    domain: TabularDomain
     identity: object
     totals: np.ndarray | None = None
     kind: Kind | None = None
@@ -247,11 +173,9 @@ class GivenAdapter:
         if kind == "reasons":
             read = Weights(read_reasons(values, domain.schema, len(rows), "attributions"))
         else:
-            held, order = (
-                domain.held(instances, "instances"),
-                as_frame(instances, "instances").columns,
-            )
-            read = WeightReader(encoding, rows, held, "attributions", list(order)).read(values)
+            held = domain.held(instances, "instances")
+            order = list(as_frame(instances, "instances").columns)
+            read = WeightReader(encoding, rows, held, "attributions", order).read(values)
         weights, totals, notes = read
         if totals is not None and kind is None:  # SHAP values, unless they were made absolute.
             kind = "contribution" if (weights < 0).any() else "importance"
@@ -259,7 +183,7 @@ class GivenAdapter:
         if given.kind is not None or given.label is not None:
             identity = identity, given.kind, given.label
         totals = totals if kind == "contribution" else None
-        return cls(weights, domain, identity, totals, kind, given.label, notes=notes)
+        return cls(weights, identity, totals, kind, given.label, notes=notes)
 
     @property
     def options(self) -> dict[str, Any]:
@@ -273,8 +197,8 @@ class GivenAdapter:
     def explain(self, recorder: Recorder, instance: pd.DataFrame, seed: int) -> Explanation:
         recorder(instance)
         weights, notes, is_assumed = self.for_audited_class(recorder)
-        explanation = Reservoir(self.domain, 0, seed).explanation(recorder, weights, notes)
-        return replace(explanation, kind=self.kind, is_class_assumed=is_assumed)
+        explanation = Reservoir(recorder, seed).explanation(weights, notes, self.kind)
+        return replace(explanation, is_class_assumed=is_assumed)
 
     def for_audited_class(self, recorder: Recorder) -> tuple[np.ndarray, tuple[str, ...], bool]:
         """Return one instance's weights, notes on them, and whether their class is assumed."""
@@ -287,7 +211,7 @@ class GivenAdapter:
             if has_sums:
                 declared = recorder.model.column_of(self.label)
                 _, notes = for_label(weights, self.totals, recorder, declared)
-            weights = from_class(weights[:, 0], self.kind, self.label, recorder)
+            weights = _from_class(weights[:, 0], self.kind, self.label, recorder)
         else:
             is_directed = self.kind not in ("importance", "reasons")
             is_assumed = is_directed and recorder.model.column is None and is_binary(recorder)
@@ -304,7 +228,23 @@ def is_attributions(value: Any) -> bool:
     return is_table or is_array or is_from(value, "shap", "Explanation")
 
 
-def from_class(
+def as_returned(
+    weights: np.ndarray,
+    totals: np.ndarray | None,
+    kind: Kind | None,
+    label: Any,
+    recorder: Recorder,
+) -> tuple[np.ndarray, tuple[str, ...]]:
+    """Return a function's weights for the audited class, which a lone set is for, and notes."""
+    totals = totals if kind in (None, "contribution") else None
+    if label is not None and weights.ndim == 1:
+        return _from_class(weights, kind, label, recorder), ()
+    if weights.ndim > 1 or totals is not None:
+        return for_label(weights, totals, recorder)
+    return weights, ()
+
+
+def _from_class(
     weights: np.ndarray, kind: Kind | None, label: Any, recorder: Recorder
 ) -> np.ndarray:
     """Return weights that are declared to be for `label` as those of the audited class."""

@@ -115,8 +115,7 @@ class Encoding:
 
     def _probe(self, rows: pd.DataFrame) -> np.ndarray:
         """Vary one column at a time in a few of `rows`, and see which features move."""
-        schema = self.schema.including(rows)
-        codes = schema.encode(rows)
+        schema, codes = self.schema.encode_all(rows)
         starts = codes[np.linspace(0, len(codes) - 1, _PROBED_ROWS, dtype=int)]
         blocks = []
         for j, cells in enumerate(codes.T):

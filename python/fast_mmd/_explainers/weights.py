@@ -25,6 +25,7 @@ from fast_mmd._explainers.layouts import CLASSES_FIRST, Layout, layouts
 from fast_mmd._explainers.own_data import OwnData
 from fast_mmd._wording import listing
 
+#: Listed reasons weigh 1, less this for each place down the list, which keeps their order.
 RANK_STEP = 1e-6
 
 
@@ -312,10 +313,8 @@ def read_reasons(given: Any, schema: TableSchema, n_rows: int, name: str) -> np.
             f"{name} must have a list of reasons for each of {n_rows:,} instance(s), "
             f"not {len(lists):,} lists"
         )
-    weights, places = (
-        np.zeros((n_rows, len(schema.names))),
-        {n: j for j, n in enumerate(schema.names)},
-    )
+    weights = np.zeros((n_rows, len(schema.names)))
+    places = {column: j for j, column in enumerate(schema.names)}
     for row, names in enumerate(lists):
         for rank, reason in reversed(list(enumerate(names))):
             if not isinstance(reason, Hashable) or reason not in places:

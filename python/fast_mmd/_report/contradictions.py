@@ -62,17 +62,21 @@ def habits(instances: Sequence[InstanceRecord]) -> list[Habit]:
     """Return the parts that are "slighted", "reversed" or "idle" again and again, commonest first.
 
     A strong part is slighted where it is omitted or understated. If it is mostly passed over, that
-    counts too: a column that is kept out of all explanations need not contradict many of them.
+    counts too: a column that is kept out of all explanations need not contradict many of them. An
+    idle part is "unused" if it never has any effect at all.
     """
+    reasons = [reason for instance in instances for reason in instance.reasons or ()]
+    used = {reason.part for reason in reasons if reason.effect or reason.error}
     faults: Counter[tuple[Key, str]] = Counter()
     chances: Counter[tuple[Key, str]] = Counter()
     skips: Counter[tuple[Key, str]] = Counter()
-    for reason in (reason for instance in instances for reason in instance.reasons or ()):
+    for reason in reasons:
         part, is_slighted = reason.part, reason.problem in ("omitted", "understated")
         if reason.is_named:
-            chances.update([(part, "reversed"), (part, "idle")])
+            idle = "idle" if part in used else "unused"
+            chances.update([(part, "reversed"), (part, idle)])
             faults[part, "reversed"] += reason.problem == "reversed"
-            faults[part, "idle"] += reason.standing == "idle"
+            faults[part, idle] += reason.standing == "idle"
         if is_slighted or reason.standing in ("strong", "passed over"):
             chances[part, "slighted"] += 1
             faults[part, "slighted"] += is_slighted

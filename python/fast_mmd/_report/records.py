@@ -333,7 +333,7 @@ class Note:
     """A fault of an explainer, as whole sentences, and on how many instances it showed.
 
     `explainer` is empty if the note is about the model or the data. If it `is_blind_spot`, the
-    audit cannot see enough to pass any reasons.
+    scores cannot settle the verdict, which is at best "unsure".
     """
 
     explainer: str

@@ -112,7 +112,7 @@ class AuditReport:
     def segments(self, **thresholds: float | None) -> pd.DataFrame:
         """Give the verdict for each segment of `by`, and for any weak one that the audit found.
 
-        An audit of a table searches its categories and ranges for a segment with a clearly lower
+        It searches the labels, the outputs and a table's columns for a segment with a clearly lower
         `strength`, and shows it if a permutation test over the whole search has p ≤ 0.05.
 
         Parameters

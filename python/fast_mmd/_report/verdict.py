@@ -30,7 +30,8 @@ Thresholds: TypeAlias = Mapping[str, float | None]
 
 MIN_INSTANCES = 10
 _SAMPLE_FACTORS = (1, 2, 4, 10, 20)
-_COMMON_SHARE = 0.05  # Of the instances, which a habit must mar to fail the whole audit.
+# A habit fails the whole audit if it mars this share of the instances, or this many.
+_COMMON_SHARE, _COMMON_TIMES = 0.05, 10
 # Where columns are correlated, a tree's beat honest reasons on real rows too, but stay below this.
 _DECISIVE = 0.5
 _TWO_FACED_GAP = 0.1
@@ -319,8 +320,9 @@ class Judge:
         if name == "strength" and is_backward(audited):
             faults["backward"] = Objection("fail", "backward")
         if self._record.kind != "image":  # Superpixels of two images have only a number in common.
+            common = min(_COMMON_SHARE * measured, _COMMON_TIMES)
             for habit in habits(audited):
-                if habit.fault != "idle" and habit.times >= _COMMON_SHARE * measured:
+                if habit.fault != "idle" and habit.times >= common:
                     faults[habit.part, habit.fault] = Objection("fail", habit)
         return faults
 

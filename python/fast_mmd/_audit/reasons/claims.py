@@ -7,6 +7,8 @@ So a fault must show in all settings, stand clear of the noise, and be large.
 from __future__ import annotations
 
 from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -18,98 +20,124 @@ from fast_mmd._report.records import Problem, Reason, Standing
 _ERRORS, _ERRORS_OF_SUPPORT = 3, 2
 _IDLE_SHARE, _REVERSED_SHARE, _STRONG_SHARE = 0.05, 0.2, 0.5  # Of the strongest effect.
 _REVERSED_SIZE, _OMITTED_SIZE = 0.05, 0.1  # In standard deviations of the output.
-_OUTWEIGHED = 2
+_OUTWEIGHED = 2  # How many times one effect must be another's to rule out the opposite order.
+_MISWEIGHED = 4  # By what factor the ratio of two effects must exceed that of their weights.
 _DIGITS = 4
 
 
-def hold_against(
-    weights: np.ndarray,
-    named: np.ndarray,
-    best: np.ndarray,
-    estimate: Estimate,
-    names: Sequence[Hashable],
-    units: np.ndarray,
-    *,
-    is_toward: bool = False,
-) -> tuple[Claim, ...]:
-    """Return a claim for each of the `named` parts, the heaviest first, and the other `best`.
+@dataclass(frozen=True, eq=False)
+class Trial:
+    """The parts that an explanation has `named`, the heaviest first, and the `best` reasons.
 
-    `units` turn each part's effect into the figure that a report shows beside its weight.
+    `sizes` are the absolute weights, in one unit for all parts. In a list of reasons, each
+    `is_toward` the label, and only their order has a meaning.
     """
-    effects, errors = estimate.effects, estimate.errors
-    strongest = np.abs(effects[np.union1d(named, best).astype(int)]).max(initial=0)
-    directions = _clear_directions(estimate, strongest)
-    claims = []
-    for j in dict.fromkeys([*named.tolist(), *best.tolist()]):
-        reason = Reason(
-            Key.of(names[j]),
-            float(weights[j]),
-            rounded(effects[j] * units[j]),
-            rounded(errors[j] * units[j]),
-            is_named=j in named,
-            is_best=j in best,
-            problem=_slight(j, weights, named, best, estimate, is_toward),
-            standing=_standing(j, named, best, estimate),
+
+    sizes: np.ndarray
+    named: np.ndarray
+    best: np.ndarray
+    estimate: Estimate
+    is_toward: bool = False
+
+    def claims(
+        self, weights: np.ndarray, names: Sequence[Hashable], units: np.ndarray
+    ) -> tuple[Claim, ...]:
+        """Return a claim for each named part, and then for the other best reasons.
+
+        `units` turn each part's effect into the figure that a report shows beside its weight.
+        """
+        effects, errors, directions = self._effects, self._errors, self._clear_directions()
+        claims = []
+        for j in dict.fromkeys([*self.named.tolist(), *self.best.tolist()]):
+            reason = Reason(
+                Key.of(names[j]),
+                float(weights[j]),
+                rounded(effects[j] * units[j]),
+                rounded(errors[j] * units[j]),
+                is_named=j in self.named,
+                is_best=j in self.best,
+                problem=self._slight(j),
+                standing=self._standing(j),
+            )
+            is_small = self._is_too_small(j)
+            claims.append(Claim(reason, j, rounded(effects[j]), int(directions[j]), is_small))
+        return tuple(claims)
+
+    @cached_property
+    def _effects(self) -> np.ndarray:
+        return self.estimate.effects
+
+    @cached_property
+    def _errors(self) -> np.ndarray:
+        return self.estimate.errors
+
+    @cached_property
+    def _strongest(self) -> float:
+        return np.abs(self._effects[self.best]).max(initial=0)
+
+    def _clear_directions(self) -> np.ndarray:
+        """Return the sign of each effect that leaves no room for the opposite one, and else 0."""
+        by_setting, errors_by_setting, _ = self.estimate
+        signs, sizes = np.sign(self._effects), np.abs(self._effects)
+        is_opposed = -signs * by_setting > _ERRORS_OF_SUPPORT * errors_by_setting
+        strongest = sizes[self.named].max(initial=self._strongest)
+        # A list has no small weight to excuse a reason that slightly lowers the output.
+        share = _IDLE_SHARE if self.is_toward else _REVERSED_SHARE
+        least = np.maximum(_ERRORS * self._errors, max(share * strongest, _REVERSED_SIZE))
+        return np.where((sizes > least) & ~is_opposed.any(axis=0), signs, 0)
+
+    def _standing(self, part: int) -> Standing | None:
+        sizes, errors, named = np.abs(self._effects), self._errors, self.named
+        if sizes[part] + _ERRORS * errors[part] < _IDLE_SHARE * self._strongest:
+            return "idle"
+        if part not in self.best or sizes[part] <= _STRONG_SHARE * self._strongest:
+            return None
+        noise = np.hypot(errors[part], errors[named])
+        is_ahead = sizes[part] - sizes[named] > _ERRORS_OF_SUPPORT * noise
+        return "passed over" if part not in named and is_ahead.any() else "strong"
+
+    def _slight(self, part: int) -> Problem | None:
+        """Tell whether a strong part is left out, or ranked below one that it clearly outweighs."""
+        named = self.named
+        if not self._is_strong(part):
+            return None
+        if part in named:
+            above = named[self.sizes[named] > self.sizes[part]]
+            return "understated" if self._exceeds(part, above, _OUTWEIGHED).any() else None
+        # Weights that leave a place empty claim that nothing else matters. A short list does not.
+        has_room = not len(named) or (len(named) < len(self.best) and not self.is_toward)
+        is_omitted = (
+            (has_room and self._exceeds(part, np.array([part]), 0).all())
+            or (len(named) and self._exceeds(part, named, 1).all())
+            or self._exceeds(part, named, _OUTWEIGHED).any()
         )
-        claims.append(Claim(reason, j, rounded(effects[j]), int(directions[j])))
-    return tuple(claims)
+        return "omitted" if is_omitted else None
+
+    def _is_too_small(self, part: int) -> bool:
+        """Tell whether a strong part weighs little more than one that has next to no effect."""
+        if self.is_toward or part not in self.named or not self._is_strong(part):
+            return False
+        ratios = self.sizes[part] / self.sizes[self.named]
+        # Much lighter weights are too rough to divide by: another background would change them.
+        is_near = (ratios >= 1) & (ratios <= _MISWEIGHED)
+        return bool(self._exceeds(part, self.named[is_near], _MISWEIGHED * ratios[is_near]).any())
+
+    def _is_strong(self, part: int) -> bool:
+        least = max(_STRONG_SHARE * self._strongest, _OMITTED_SIZE)
+        return bool(self._counted(self._effects[part]) > least)
+
+    def _exceeds(self, part: int, others: np.ndarray, factor: float | np.ndarray) -> np.ndarray:
+        """Mark the `others` whose effect, times `factor`, is clearly and always below a part's."""
+        effects, errors, by_setting = self._effects, self._errors, self.estimate.by_setting
+        gaps = self._counted(effects[part]) - factor * self._counted(effects[others])
+        is_clear = gaps > _ERRORS * np.hypot(errors[part], factor * errors[others])
+        own = np.sign(effects[part]) * by_setting[:, [part]]
+        return is_clear & (own >= factor * self._counted(by_setting[:, others])).all(axis=0)
+
+    def _counted(self, effects: np.ndarray) -> np.ndarray:
+        return effects.clip(0) if self.is_toward else np.abs(effects)
 
 
 def rounded(value: float) -> float:
     """Drop digits that are far below the noise, which keeps checkpoints and reports small."""
     return float(f"{value:.{_DIGITS}g}")
-
-
-def _clear_directions(estimate: Estimate, strongest: float) -> np.ndarray:
-    """Return the sign of each effect that leaves no room for the opposite one, and else 0."""
-    signs, sizes = np.sign(estimate.effects), np.abs(estimate.effects)
-    is_opposed = -signs * estimate.by_setting > _ERRORS_OF_SUPPORT * estimate.errors_by_setting
-    least = np.maximum(_ERRORS * estimate.errors, max(_REVERSED_SHARE * strongest, _REVERSED_SIZE))
-    return np.where((sizes > least) & ~is_opposed.any(axis=0), signs, 0)
-
-
-def _standing(
-    part: int, named: np.ndarray, best: np.ndarray, estimate: Estimate
-) -> Standing | None:
-    sizes, errors = np.abs(estimate.effects), estimate.errors
-    strongest = sizes[best].max(initial=0)
-    if sizes[part] + _ERRORS * errors[part] < _IDLE_SHARE * strongest:
-        return "idle"
-    if part not in best or sizes[part] <= _STRONG_SHARE * strongest:
-        return None
-    noise = np.hypot(errors[part], errors[named])
-    is_ahead = sizes[part] - sizes[named] > _ERRORS_OF_SUPPORT * noise
-    return "passed over" if part not in named and is_ahead.any() else "strong"
-
-
-def _slight(
-    part: int,
-    weights: np.ndarray,
-    named: np.ndarray,
-    best: np.ndarray,
-    estimate: Estimate,
-    is_toward: bool,
-) -> Problem | None:
-    """Tell whether a strong `part` is left out, or ranked below one that it clearly outweighs."""
-    effects, errors, by_setting = estimate.effects, estimate.errors, estimate.by_setting
-    measure = (lambda values: values.clip(0)) if is_toward else np.abs
-    size, own = measure(effects[part]), np.sign(effects[part]) * by_setting[:, part]
-    if size <= max(_STRONG_SHARE * np.abs(effects[best]).max(initial=0), _OMITTED_SIZE):
-        return None
-
-    def exceeds(others: np.ndarray, factor: float) -> np.ndarray:
-        gaps = size - factor * measure(effects[others])
-        is_clear = gaps > _ERRORS * np.hypot(errors[part], factor * errors[others])
-        return is_clear & (own[:, None] >= factor * measure(by_setting[:, others])).all(axis=0)
-
-    if part in named:
-        earlier = named[: named.tolist().index(part)]
-        above = earlier[np.abs(weights[earlier]) != abs(weights[part])]  # A tie claims no order.
-        return "understated" if exceeds(above, _OUTWEIGHED).any() else None
-    # Weights that leave a place empty claim that nothing else matters. A short list does not.
-    has_room = not len(named) or (len(named) < len(best) and not is_toward)
-    if has_room and size > _ERRORS * errors[part] and (own >= 0).all():
-        return "omitted"
-    if len(named) and (exceeds(named, 1).all() or exceeds(named, _OUTWEIGHED).any()):
-        return "omitted"
-    return None

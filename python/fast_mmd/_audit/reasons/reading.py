@@ -39,7 +39,7 @@ class _Weighed:
 
     @property
     def named(self) -> dict[int, float]:
-        chosen = (claim for claim in self.claims.parts if claim.reason.is_named)
+        chosen = [c for c in self.claims.parts if c.reason.is_named][: self.claims.top_k]
         return {c.position: self._sign(self.factor * c.reason.weight) for c in chosen}
 
     @property
@@ -92,15 +92,14 @@ def _choose(all_claims: list[Claims], classes: Sequence[Any]) -> Reading:
     declared: Kind | None = next((claims.kind for claims in all_claims if claims.kind), None)
     has_negative = any(claims.has_negative for claims in all_claims)
     is_assumed = any(claims.is_class_assumed for claims in all_claims)
+    assumed = tuple(map(Key.of, classes)) if is_assumed else ()
+    kind = declared or ("contribution" if has_negative or not all_claims else "importance")
     reading = Reading(
-        declared or ("contribution" if has_negative or not all_claims else "importance"),
+        kind,
         is_inferred=declared is None and bool(all_claims),
-        classes=tuple(map(Key.of, classes)) if is_assumed else (),
+        classes=() if kind == "importance" else assumed,
+        is_for_own_class=kind == "contribution" and _are_for_own_class(all_claims),
     )
-    if reading.kind == "importance":
-        reading = replace(reading, classes=())
-    if reading.kind == "contribution" and _are_for_own_class(all_claims):
-        reading = replace(reading, is_for_own_class=True)
     if declared not in (None, "slope") or not any(claims.slopes for claims in all_claims):
         return reading
     plain, linked = (_pooled_fit(all_claims, in_log_odds) for in_log_odds in (False, True))
@@ -108,7 +107,6 @@ def _choose(all_claims: list[Claims], classes: Sequence[Any]) -> Reading:
     if declared or (
         (linked if in_log_odds else plain).low > _CLEARLY_SLOPES and not _hold(all_claims, reading)
     ):
-        assumed = tuple(map(Key.of, classes)) if is_assumed else ()
         return Reading("slope", reading.is_inferred, assumed, in_log_odds=in_log_odds, is_bare=True)
     return reading
 
@@ -132,9 +130,8 @@ def _are_for_own_class(all_claims: list[Claims]) -> bool:
 def _hold(all_claims: list[Claims], reading: Reading) -> bool:
     """Tell whether the weights are strong and specific under this reading."""
     weighed = {i: _weigh(claims, reading) for i, claims in enumerate(all_claims)}
-    scores = {"strength": {i: own.strength for i, own in weighed.items()}} | {
-        "specificity": _specificity(weighed)
-    }
+    strengths = {i: own.strength for i, own in weighed.items()}
+    scores: dict[str, dict] = {"strength": strengths, "specificity": _specificity(weighed)}
     return all(_pooled(own).low > SCORES[name].threshold for name, own in scores.items())
 
 
@@ -209,7 +206,8 @@ def _reasons(claims: Sequence[Claim], factor: int, is_signed: bool) -> tuple[Rea
         reason = claim.reason
         weight = factor * reason.weight if is_signed else abs(reason.weight)
         is_reversed = is_signed and reason.is_named and np.sign(weight) * claim.direction < 0
-        problem = "reversed" if is_reversed else reason.problem
+        problem = "understated" if is_signed and claim.is_too_small else reason.problem
+        problem = "reversed" if is_reversed else problem
         reasons.append(replace(reason, weight=weight + 0.0, problem=problem))
     return tuple(reasons)
 

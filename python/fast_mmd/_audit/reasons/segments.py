@@ -53,9 +53,9 @@ def given_segments(by: Any, instances: Any, table: pd.DataFrame | None, n: int) 
 
 
 def weakest_segment(
-    records: Sequence[InstanceRecord], table: pd.DataFrame, rng: np.random.Generator
+    records: Sequence[InstanceRecord], table: pd.DataFrame | None, rng: np.random.Generator
 ) -> Segment | None:
-    """Search the categories and ranges of the instances' `table` for a clearly lower strength.
+    """Search the labels, outputs and any `table`'s columns for a segment of lower strength.
 
     The p-value is that of the best candidate, among the best of each permutation of the strengths.
     """
@@ -66,13 +66,15 @@ def weakest_segment(
     strengths = np.clip(tallies[:, 0] / tallies[:, 1], -1, 1)
     if len(searched) < 2 * MIN_SEGMENT or np.ptp(strengths) < _MIN_GAP:
         return None
-    labels = pd.Series([record.label.value for record in records], dtype=object)
+    columns = [] if table is None else [(column(key), cells) for key, cells in table.items()]
+    columns += [
+        ("label", pd.Series([record.label.value for record in records], dtype=object)),
+        ("output", pd.Series([record.prediction for record in records], dtype=float)),
+        ("the number of parts", pd.Series([record.n_parts for record in records])),
+    ]
     candidates = [
         (text, mask)
-        for title, cells in [
-            *((column(key), cells) for key, cells in table.items()),
-            ("label", labels),
-        ]
+        for title, cells in columns
         for text, mask in _candidates(title, cells)
         if MIN_SEGMENT <= mask[searched].sum() <= len(searched) - MIN_SEGMENT
     ]

@@ -10,13 +10,14 @@ from scipy import special
 from fast_mmd._audit.neighborhood import Neighborhood
 from fast_mmd._audit.outcome import Claim, Slopes
 from fast_mmd._audit.plan import Plan
-from fast_mmd._audit.reasons.claims import hold_against
+from fast_mmd._audit.reasons.claims import Trial
 from fast_mmd._audit.reasons.effects import Cells, Estimate
 from fast_mmd._audit.target import Target
 from fast_mmd._domains import TableSchema
 from fast_mmd._explainers.base import is_reason
 
 _NEIGHBORS_TRIED = 16
+_STEEPER = 3
 
 
 def read_as_slopes(
@@ -29,19 +30,18 @@ def read_as_slopes(
 ) -> Slopes:
     """Score the `weights` as slopes of the output and, for a probability, of its log-odds."""
     assert plan.table is not None
-    outputs, neighbors = (
-        neighborhood.neighbors.predictions,
-        plan.table.codes[neighborhood.positions],
-    )
+    outputs = neighborhood.neighbors.predictions
+    neighbors = plan.table.codes[neighborhood.positions]
     codes = np.vstack([plan.table.domain.filled(cells.instance[None]), neighbors])
     with np.errstate(over="ignore", invalid="ignore"):
         numbers = _as_numbers(cells.schema, codes)
         gaps = np.nan_to_num(numbers[1:] - numbers[0])
-        rises = gaps @ weights
+        rises = np.outer([1, _STEEPER], gaps @ weights)
         surrogates = [target.output + rises]
         if 0 < target.output < 1 and ((outputs >= 0) & (outputs <= 1)).all():
             surrogates.append(special.expit(special.logit(target.output) + rises))
-    fits = [target.fit(outputs, fitted, plan.sizes) for fitted in surrogates]
+    fits = [target.fit(outputs, own, plan.sizes) for own, _ in surrogates]
+    steeper = [target.fit(outputs, own, plan.sizes[-1:])[0] for _, own in surrogates]
     claims: tuple[Claim, ...] = ()
     # Most weights are no slopes, and are not worth more calls of the model.
     is_declared = neighborhood.explanation.kind == "slope"
@@ -50,7 +50,7 @@ def read_as_slopes(
         claims = _try_each(
             target, weights, replace(cells, rows=neighbors), tried, gaps[tried], top_k
         )
-    return Slopes(tuple(fits[0]), tuple(fits[-1]), claims)
+    return Slopes(tuple(fits[0]), tuple(fits[-1]), (steeper[0], steeper[-1]), claims)
 
 
 def _try_each(
@@ -84,7 +84,7 @@ def _try_each(
     named, best = (np.argsort(-size, kind="stable")[:top_k] for size in (claimed, np.abs(effects)))
     named, best = named[is_reason(claimed)[named]], best[effects[best] != 0]
     estimate = Estimate(effects[None], errors[None], np.ones(1))
-    return hold_against(weights, named, best, estimate, cells.schema.names, units)
+    return Trial(claimed, named, best, estimate).claims(weights, cells.schema.names, units)
 
 
 def _as_numbers(schema: TableSchema, codes: np.ndarray) -> np.ndarray:

@@ -45,10 +45,8 @@ class Sufficiency:
         """Return the instance's columns, to be filled from these rows where they are left out."""
         if target.column not in self._orders:
             self._orders[target.column] = self._outputs[:, target.column].argsort(kind="stable")
-        schema = self._domain.schema.including(target.instance)
-        return Cells(
-            schema, schema.encode(target.instance)[0], self._codes, self._orders[target.column]
-        )
+        schema, (instance,) = self._domain.schema.encode_all(target.instance)
+        return Cells(schema, instance, self._codes, self._orders[target.column])
 
     def tree_importances(self, target: Target) -> np.ndarray:
         """Return how much each column helps a small tree to predict the output on real rows."""
@@ -88,6 +86,7 @@ class Sufficiency:
     def in_real_rows(
         self,
         target: Target,
+        cells: Cells,
         choices: Sequence[np.ndarray],
         digest: np.uint64,
         rng: np.random.Generator,
@@ -98,7 +97,7 @@ class Sufficiency:
         n_matches = min(np.clip(n_rows // 10, _MIN_MATCHES, _MAX_MATCHES), n_rows - len(twin))
         random_sets = rng.random((_RANDOM_SETS, n_columns)).argsort(axis=1)[:, : len(choices[0])]
         used, sets = np.unique(np.vstack([*choices, random_sets]), return_inverse=True)
-        (instance,) = self._scaled(self._domain.filled_codes(target.instance))
+        (instance,) = self._scaled(self._domain.filled(cells.instance[None].copy()))
         gaps = np.abs(self._columns[used] - instance[used, None])
         # Any two codes of categories are at least 1 apart, and count as exactly that.
         is_categorical = np.isin(used, list(self._domain.schema.categories))

@@ -12,55 +12,18 @@ import pandas as pd
 
 from fast_mmd._containers import column_names, is_from
 from fast_mmd._domains import Batch, index_labels
-from fast_mmd._domains.images import Superpixels
-from fast_mmd._domains.text import Words
 from fast_mmd._explainers.attributions import (
     Attributions,
     GivenAdapter,
-    Reservoir,
     UserFunction,
-    from_class,
+    as_returned,
 )
-from fast_mmd._explainers.base import NO_SURROGATE, Explanation, MisfitError, Recorder, Term
-from fast_mmd._explainers.media.readers import Reader, Weights
+from fast_mmd._explainers.base import Explanation, MisfitError, Recorder
+from fast_mmd._explainers.media.readers import Reader
+from fast_mmd._explainers.reservoir import Reservoir
 from fast_mmd._explainers.sums import for_label
 from fast_mmd._explainers.weights import in_order_of
 from fast_mmd._wording import count
-
-
-class MediaReservoir(Reservoir):
-    """A random draw of the documents or images that an explainer sends."""
-
-    def __init__(self, reader: Reader, recorder: Recorder, seed: int) -> None:
-        super().__init__(reader.domain, recorder.n_embedded - 1, seed)
-        self._recorder = recorder
-        self._kept: list[Any] = []
-
-    def _keep(self, batch: Any, taken: np.ndarray, order: np.ndarray) -> None:
-        rows = self._kept + list(self._domain.take(batch, taken))
-        self._kept = [rows[place] for place in order]
-
-    def conclude(
-        self, weights: np.ndarray, parts: Words | Superpixels, read: Weights, *notes: str
-    ) -> Explanation:
-        """Record the samples drawn, after the instance, and return the parts' `weights`."""
-        if self._kept:
-            for _, batch in self._recorder.model.batches(self._kept):
-                self._recorder(batch)
-        prefix = "segment " if isinstance(parts, Superpixels) else ""
-        order = np.argsort(-np.abs(weights), kind="stable").tolist()
-        terms = tuple(Term(f"{prefix}{parts.names[j]}", float(weights[j]), j) for j in order)
-        return Explanation(
-            np.ones(1 + len(self._kept)),
-            None,
-            None,
-            terms,
-            None,
-            NO_SURROGATE,
-            notes=(*read.notes, *notes),
-            parts=parts,
-            kind=read.kind,
-        )
 
 
 class MediaFunction(UserFunction):
@@ -72,7 +35,7 @@ class MediaFunction(UserFunction):
 
     def explain(self, recorder: Recorder, instance: Batch, seed: int) -> Explanation:
         reader, domain = self._reader, self._reader.domain
-        parts, reservoir = reader.parts(instance), MediaReservoir(reader, recorder, seed)
+        parts, reservoir = reader.parts(instance), Reservoir(recorder, seed)
         recorder(instance)
 
         def predict(batch: Any) -> np.ndarray:
@@ -83,15 +46,10 @@ class MediaFunction(UserFunction):
         result = self._function(predict, domain.present(instance), seed % 2**32)
         given = result if isinstance(result, Attributions) else Attributions(result)
         read = reader.read(given.values, instance, given.kind)
-        values = reader.by_part(read, parts)
-        notes: tuple[str, ...] = ()
-        if values.shape[1] > 1:
-            weights, notes = for_label(*audited_output(values, read.totals, recorder), recorder)
-        elif given.label is not None:
-            weights = from_class(values[:, 0], read.kind, given.label, recorder)
-        else:
-            weights = values[:, 0]
-        return reservoir.conclude(weights, parts, read, *notes)
+        values, totals = audited_output(reader.by_part(read, parts), read.totals, recorder)
+        values = values[:, 0] if read.values.shape[-1] == 1 else values
+        weights, notes = as_returned(values, totals, read.kind, given.label, recorder)
+        return reservoir.explanation(weights, read.notes + notes, read.kind, parts)
 
 
 @dataclass(frozen=True, eq=False)
@@ -117,7 +75,7 @@ class MediaGiven(GivenAdapter):
                 raise ValueError(f"attributions of instance {key!r}: {error}") from None
         bits = [own.values.astype(np.float32).view(np.uint32) for own in weights]
         identity = bits, given.kind, given.label
-        return cls(weights, domain, identity, label=given.label, reader=reader)
+        return cls(weights, identity, label=given.label, reader=reader)
 
     @property
     def options(self) -> dict[str, Any]:
@@ -127,11 +85,9 @@ class MediaGiven(GivenAdapter):
         read, parts = self.values, self.reader.parts(instance)
         recorder(instance)
         values, totals = audited_output(self.reader.by_part(read, parts), read.totals, recorder)
-        own = replace(self, values=values, totals=totals, kind=read.kind)
+        own = replace(self, values=values, totals=totals, kind=read.kind, notes=read.notes)
         weights, notes, is_assumed = own.for_audited_class(recorder)
-        explanation = MediaReservoir(self.reader, recorder, seed).conclude(
-            weights, parts, read, *notes
-        )
+        explanation = Reservoir(recorder, seed).explanation(weights, notes, read.kind, parts)
         return replace(explanation, is_class_assumed=is_assumed)
 
 

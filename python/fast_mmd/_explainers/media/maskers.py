@@ -11,8 +11,9 @@ import numpy as np
 from fast_mmd._domains import Batch
 from fast_mmd._domains.model import model_failures
 from fast_mmd._explainers.base import Explanation, Family, MisfitError, Recorder
-from fast_mmd._explainers.media.adapters import MediaReservoir, audited_output
+from fast_mmd._explainers.media.adapters import audited_output
 from fast_mmd._explainers.media.readers import Reader
+from fast_mmd._explainers.reservoir import Reservoir
 from fast_mmd._explainers.shap import calls
 from fast_mmd._explainers.sums import for_label
 
@@ -64,7 +65,7 @@ class MediaShap:
                 f"its shape is {instance.shape[1:]}, but the masker's is {masker.input_shape}: "
                 "resize the images, and build the masker for RGB with the channels last"
             )
-        parts, reservoir = reader.parts(instance), MediaReservoir(reader, recorder, seed)
+        parts, reservoir = reader.parts(instance), Reservoir(recorder, seed)
         recorder(instance)
         is_narrowed = False
 
@@ -97,6 +98,6 @@ class MediaShap:
         )
         by_part = reader.by_part(read, parts)
         if is_narrowed:
-            return reservoir.conclude(by_part[:, 0], parts, read)
+            return reservoir.explanation(by_part[:, 0], read.notes, parts=parts)
         weights, notes = for_label(*audited_output(by_part, read.totals, recorder), recorder)
-        return reservoir.conclude(weights, parts, read, *notes)
+        return reservoir.explanation(weights, read.notes + notes, parts=parts)

@@ -15,9 +15,9 @@ from fast_mmd._domains import TabularDomain
 from fast_mmd._domains.estimators import estimator_of
 from fast_mmd._domains.forms import Form
 from fast_mmd._domains.model import model_failures
-from fast_mmd._explainers.attributions import Reservoir
 from fast_mmd._explainers.base import Explanation, Family, Recorder, skipping_shap_errors
 from fast_mmd._explainers.encoding import NO_OWNER, Encoding, readable, sum_by_owner
+from fast_mmd._explainers.reservoir import Reservoir
 from fast_mmd._explainers.shap import calls
 from fast_mmd._explainers.sums import for_label
 from fast_mmd._wording import listing
@@ -96,7 +96,7 @@ class ShapAdapter:
         else:
             schema = replace(schema, form=Form("pandas")) if schema.form.has_names else schema
             row = readable(schema.present(instance, held, self._columns))
-        reservoir = Reservoir(self._domain, recorder.n_embedded - 1, seed)
+        reservoir = Reservoir(recorder, seed)
 
         def offer(rows: Any, weights: np.ndarray | float = 1.0) -> None:
             if self._columns is not None:  # Encoded samples cannot be set beside real rows.
@@ -122,7 +122,7 @@ class ShapAdapter:
         if self._columns is None:
             owners = self._encoding.owners_with(instance, weights[None])
         (weights,) = sum_by_owner(weights[None], owners, len(schema.names))
-        return reservoir.explanation(recorder, weights, notes)
+        return reservoir.explanation(weights, notes)
 
     def _copy(self, row: Any, predict: Callable[[Any], Any]) -> Any:
         """Return a copy that calls `predict`, and whose background has the row's ignored cells."""

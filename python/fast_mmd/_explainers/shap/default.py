@@ -16,7 +16,6 @@ import pandas as pd
 from fast_mmd._containers import is_from
 from fast_mmd._domains import Batch, Model, TabularDomain
 from fast_mmd._domains.estimators import library_of
-from fast_mmd._explainers.attributions import Reservoir
 from fast_mmd._explainers.base import (
     NOT_FINITE,
     Explanation,
@@ -26,6 +25,7 @@ from fast_mmd._explainers.base import (
     skipping_shap_errors,
 )
 from fast_mmd._explainers.encoding import Encoding, sum_by_owner
+from fast_mmd._explainers.reservoir import Reservoir
 from fast_mmd._explainers.shap import calls
 from fast_mmd._explainers.sums import for_label
 from fast_mmd._extras import import_extra
@@ -125,7 +125,7 @@ class _KernelShap(_Built):
 
     def explain(self, recorder: Recorder, instance: pd.DataFrame, seed: int) -> Explanation:
         recorder(instance)
-        schema = self._domain.schema.including(instance)
+        schema, own = self._domain.schema.encode_all(instance)
 
         def predict(codes: np.ndarray) -> np.ndarray:
             outputs = recorder.model.outputs(schema.decode(codes))[:, recorder.column]
@@ -139,10 +139,10 @@ class _KernelShap(_Built):
         explainer = _shap().KernelExplainer(lambda _: on_background, background)
         explainer.model.f = predict
         with skipping_shap_errors():
-            values, _ = calls.call(explainer, schema.encode(instance), self.options, seed)
-        reservoir = Reservoir(self._domain, recorder.n_embedded - 1, seed, schema.decode)
+            values, _ = calls.call(explainer, own, self.options, seed)
+        reservoir = Reservoir(recorder, seed, schema.decode)
         reservoir.offer(*calls.kernel_samples(explainer))
-        return reservoir.explanation(recorder, values[:, 0])
+        return reservoir.explanation(values[:, 0])
 
 
 class _TreeShap(_Built):
@@ -162,7 +162,7 @@ class _TreeShap(_Built):
         with skipping_shap_errors(is_only_shap=True):
             values, totals = self._trees.values(instance, recorder.model.held, self.options)
         weights, notes = for_label(values, totals, recorder)
-        return Reservoir(self._domain, 0, seed).explanation(recorder, weights, notes)
+        return Reservoir(recorder, seed).explanation(weights, notes)
 
 
 class _Trees:

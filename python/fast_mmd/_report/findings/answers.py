@@ -17,7 +17,7 @@ from fast_mmd._wording import count, name, number, percent, series
 
 _ANSWERS = {"pass": "Yes.", "fail": "No.", "unsure": "Unsure."}
 _REASONS = {
-    "pass": "The {reasons} can be reported.",
+    "pass": "The {judged} can be reported{exceptions}.",
     "fail": "Do not report these {reasons}.",
     "unsure": "These {reasons} are not shown to be fit to report.",
     None: "These are slopes, and no reasons.",
@@ -60,12 +60,23 @@ def headline(view: View) -> Finding:
         return _headline_of_several(view, outcome)
     (explainer,) = view.explainers
     (reasons, weights), kind = _uses(view, explainer), view.record.readings[explainer].kind
-    what = f"important {view.part}s" if kind == "importance" else "reasons"
-    text = _REASONS[reasons].format(reasons=what)
+    what = f"important {view.part}" if kind == "importance" else "reason"
+    top_k, n_wrong = _top_k(view, explainer), len(view.contradicted(explainer))
+    # Weights past the top ones were not judged. All of a list was.
+    top = f"top {top_k} {what}s" if top_k > 1 else f"top {what}"
+    text = _REASONS[reasons].format(
+        reasons=f"{what}s",
+        judged="reasons" if kind == "reasons" else top,
+        exceptions=f", except for {count(n_wrong, view.noun)}" if n_wrong else "",
+    )
     if kind in ("contribution", "slope"):
         text += f" {_WEIGHTS[weights]}"
     tone = TONES["unsure" if reasons == "pass" != outcome else outcome]
     return Finding(text, reading(view, explainer), tone=tone)
+
+
+def _top_k(view: View, explainer: str) -> int:
+    return max(instance.top_k for instance in view.instances(explainer))
 
 
 def _uses(view: View, explainer: str) -> tuple[Ruling | None, Ruling | None]:
@@ -137,7 +148,7 @@ def _named_parts(view: View, explainer: str) -> Iterator[Finding]:
     elif all(check.score.n_instances < MIN_INSTANCES for check in checks):
         why = f"That takes at least {MIN_INSTANCES} {view.noun}s."
     else:
-        top_k = max(instance.top_k for instance in view.instances(explainer))
+        top_k = _top_k(view, explainer)
         words = view.words | {"top": f"The top {top_k} have" if top_k > 1 else "The top one has"}
         # Beside strength and specificity, the others are worth words only where they fall short.
         new = [c for c in checks if CHECKS[c.name].is_joint and not math.isnan(c.score.value)]
@@ -160,17 +171,18 @@ def _contradicted(view: View, explainer: str) -> str:
     wrong = number(n_wrong) if n_wrong else "none"
     text = f" The effects contradict {wrong} of {count(n_measured, 'explanation')}"
     causes = [each.cause for check in view.judge.checks(explainer) for each in check.objections]
+    if not set(causes) - {"incomplete"}:
+        return f"{text}."
     if "contradicted" in causes:
         return f"{text}, which is too many."
+    text += ", and" if n_wrong else ", but"
     if "backward" in causes:
-        return f"{text}, and the last reason mostly outweighs the first."
+        return f"{text} the last reason mostly outweighs the first."
     if any(isinstance(cause, Segment) for cause in causes):
-        return f"{text}, and they are weak in a segment."
+        return f"{text} they are weak in a segment."
     if any(isinstance(cause, Habit) for cause in causes):
-        return f"{text}, again and again in the same {view.part}."
-    if "blind" in causes:
-        return f"{text}. But a doubt remains that the effects cannot settle: see below."
-    return f"{text}."
+        return f"{text} they get the same {view.part} wrong again and again."
+    return f"{text} a doubt remains: see below."
 
 
 def _weights(view: View, explainer: str) -> Finding:

@@ -22,7 +22,8 @@ _HABITS = {
         "reason."
     ),
     "reversed": "They give {part} the wrong direction in {count} of the {chances} that name it.",
-    "idle": "They name {part} without any effect in {count} of the {chances} that name it.",
+    "idle": "They name {part} with next to no effect in {count} of the {chances} that name it.",
+    "unused": "They name {part} without any effect in {count} of the {chances} that name it.",
 }
 _CLEARLY_REVERSED = -0.5
 
@@ -72,7 +73,7 @@ def _fault(view: View, reason: Reason, is_slope: bool) -> str:
     if reason.problem == "omitted":
         return f"It leaves out {part}, which {effect}."
     if reason.problem == "understated":
-        return f"It ranks {part}, which {effect}, below a reason with under half of that effect."
+        return f"It plays down {part}, which {effect}, beside a much weaker reason."
     return f"It says that {part} {claimed} the output, but it {effect.replace('the output', 'it')}."
 
 

@@ -1,4 +1,4 @@
-"""The user's own documents and images, for a report that was asked to show them."""
+"""The user's own rows, documents and images, for a report that was asked to show them."""
 
 from __future__ import annotations
 
@@ -13,6 +13,7 @@ from fast_mmd._audit.case import Case
 from fast_mmd._audit.outcome import Claims, Outcome, Place
 from fast_mmd._audit.reasons.effects import Cells
 from fast_mmd._domains import Batch, Domain
+from fast_mmd._domains.columns import as_objects, category_name
 from fast_mmd._domains.images import PICTURE_SIDE
 from fast_mmd._report.records import Evidence, InstanceRecord, Mark
 
@@ -29,7 +30,7 @@ def places_of(case: Case, claims: Claims | str, n_terms: int) -> tuple[Place, ..
     return tuple(Place(j, case.parts.shapes(j)) for j in parts)
 
 
-def gather_exhibits(
+def gather_evidence(
     outcomes: Mapping[str, Sequence[Outcome]],
     records: Sequence[InstanceRecord],
     domain: Domain,
@@ -41,24 +42,24 @@ def gather_exhibits(
     The `records` have the weights as they were read, which `outcomes` do not.
     """
     read = {(record.explainer, record.position): record for record in records}
-    own_length, real_length = _LENGTHS[domain.kind]
-    write = _excerpt if domain.kind == "text" else _picture
+
+    def written(rows: Batch, position: int, is_own: bool) -> tuple[str, ...]:
+        row = domain.take(rows, [position])
+        if domain.kind == "tabular":
+            return tuple(map(_cell, as_objects(row)[0]))
+        write = _excerpt if domain.kind == "text" else _picture
+        return (write(row[0], _LENGTHS[domain.kind][not is_own]),)
+
     for position, by_explainer in enumerate(zip(*outcomes.values(), strict=True)):
-        audited = [outcome for outcome in by_explainer if outcome.record.skipped is None]
-        if not audited:
-            continue
-        first = audited[0]
-        shown = [write(domain.take(instances, [position])[0], own_length)]
-        shown += [write(domain.take(reference, [i])[0], real_length) for i, _ in first.nearest]
-        yield Evidence(
-            position,
-            tuple((each,) for each in shown),
-            (first.record.prediction or 0.0, *(output for _, output in first.nearest)),
-            {
-                outcome.record.explainer: _marks(outcome, read[outcome.record.explainer, position])
-                for outcome in audited
-            },
-        )
+        audited = {it.record.explainer: it for it in by_explainer if it.record.skipped is None}
+        if first := next(iter(audited.values()), None):
+            nearest = (written(reference, i, False) for i, _ in first.nearest)
+            yield Evidence(
+                position,
+                (written(instances, position, True), *nearest),
+                (first.record.prediction or 0.0, *(output for _, output in first.nearest)),
+                {who: _marks(it, read[who, position]) for who, it in audited.items() if it.places},
+            )
 
 
 def _marks(outcome: Outcome, record: InstanceRecord) -> tuple[Mark, ...]:
@@ -72,6 +73,10 @@ def _marks(outcome: Outcome, record: InstanceRecord) -> tuple[Mark, ...]:
         else:
             marks.append(Mark(*record.terms[i], False, False, place.shapes))
     return tuple(marks)
+
+
+def _cell(cell: object) -> str:
+    return category_name(float(f"{cell:.6g}") if isinstance(cell, float) and cell % 1 else cell)
 
 
 def _excerpt(document: str, length: int) -> str:
