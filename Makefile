@@ -35,7 +35,7 @@ lint: $(VENV)/.tools
 	$(BIN)/mypy
 	$(BIN)/python -m mypy.stubtest --mypy-config-file pyproject.toml fast_mmd._core
 	cargo fmt --check
-	cargo clippy --all-targets -- -D warnings
+	cargo clippy --all-targets --features bench -- -D warnings
 	cargo clippy --features python -- -D warnings
 
 format: $(VENV)/.tools
@@ -59,7 +59,7 @@ bench: $(VENV)/.tools ## Ratios beside the NumPy baseline and beside lime
 	$(BIN)/pytest benches --benchmark-quiet $(ARGS)
 
 bench-stages:
-	cargo bench --bench engine
+	cargo bench --features bench
 
 bench-scaling: $(VENV)/.product
 	$(BIN)/python benches/scaling.py docs/images/scaling.png

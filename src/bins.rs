@@ -81,6 +81,19 @@ impl Bins {
         of_sample(0).chain(of_sample(1)).collect()
     }
 
+    /// The places among [`Self::cells`] of some of the pooled rows.
+    pub fn cells_of_rows(&self, rows: Range<usize>) -> Vec<u32> {
+        let ([x, y], mut cells) = (&self.deals, Vec::with_capacity(rows.len()));
+        x.find_cells(rows.start..rows.end.min(x.n_rows), &mut cells);
+        let first_of_y = cells.len();
+        y.find_cells(
+            rows.start.saturating_sub(x.n_rows)..rows.end.saturating_sub(x.n_rows),
+            &mut cells,
+        );
+        cells[first_of_y..].iter_mut().for_each(|cell| *cell += x.n_cells());
+        cells.into_iter().map(|cell| cell as u32).collect()
+    }
+
     /// The pooled rows, cell by cell.
     pub fn order(&self) -> Result<Vec<usize>> {
         let [x, y] = &self.deals;
@@ -126,23 +139,15 @@ impl Deal {
 mod tests {
     use super::*;
 
-    fn cells_of(deal: &Deal) -> Vec<usize> {
-        let mut cells = Vec::new();
-        deal.find_cells(0..deal.n_rows, &mut cells);
-        cells
-    }
-
     #[test]
     fn every_row_lands_in_one_cell_and_all_bins_have_one_size() {
         for sizes in [[2, 2], [256, 256], [257, 256], [1000, 1003], [20, 100_000], [9001, 70]] {
             let bins = Bins::new(sizes, 1);
-            let mut counts = Vec::new();
-            for deal in &bins.deals {
-                let first = counts.len();
-                counts.resize(first + deal.n_cells(), 0);
-                cells_of(deal).into_iter().for_each(|cell| counts[first + cell] += 1);
-            }
             let cells = bins.cells();
+            let mut counts = vec![0; cells.len()];
+            for cell in bins.cells_of_rows(0..sizes[0] + sizes[1]) {
+                counts[cell as usize] += 1;
+            }
             assert_eq!(counts, Vec::from_iter(cells.iter().map(|cell| cell.size)));
             assert!(cells.iter().all(|cell| !cell.is_bin || cell.size == cells[0].size));
             assert!(cells.iter().filter(|cell| cell.is_bin).count() <= MOST_BINS);
@@ -153,7 +158,7 @@ mod tests {
     fn rows_share_a_bin_as_often_as_by_chance_however_far_apart_they_are() {
         // The 128 rows of x fill 32 bins of four.
         let deals = Vec::from_iter(
-            (0..20_000).map(|seed| cells_of(&Bins::new([128, 2000], seed).deals[0])),
+            (0..20_000).map(|seed| Bins::new([128, 2000], seed).cells_of_rows(0..128)),
         );
         let expected = 20_000.0 * 3.0 / 127.0;
         for other in 1..128 {

@@ -13,8 +13,8 @@ pub fn with_capacity<T>(len: usize, purpose: &'static str) -> Result<Vec<T>> {
     let bytes = len as u128 * size_of::<T>() as u128;
     let mut vector = Vec::new();
     // Linux grants more than it has, and kills the process when the pages are touched.
-    let overcommitted =
-        bytes > LARGE_BYTES && linux_limit(Path::new("/")).is_some_and(|limit| bytes > limit);
+    let limit = || linux_limit(&|path| fs::read_to_string(path).ok());
+    let overcommitted = bytes > LARGE_BYTES && limit().is_some_and(|limit| bytes > limit);
     if overcommitted || vector.try_reserve_exact(len).is_err() {
         return Err(Error::OutOfMemory { purpose, bytes });
     }
@@ -39,33 +39,36 @@ pub fn collect<T>(
     Ok(vector)
 }
 
+/// Reads a file of the system, or in tests a made-up one.
+type Read<'a> = &'a dyn Fn(&Path) -> Option<String>;
+
 /// The bytes that the machine has available, or that the process's cgroups have left if fewer.
-fn linux_limit(root: &Path) -> Option<u128> {
-    let meminfo = fs::read_to_string(root.join("proc/meminfo")).ok()?;
+fn linux_limit(read: Read) -> Option<u128> {
+    let meminfo = read(Path::new("/proc/meminfo"))?;
     let bytes = |field: &str| {
         let line = meminfo.lines().find_map(|line| line.strip_prefix(field))?;
         Some(1024 * line.split_whitespace().next()?.parse::<u128>().ok()?)
     };
     let machine = bytes("MemAvailable:")? + bytes("SwapFree:").unwrap_or(0);
-    let cgroups = fs::read_to_string(root.join("proc/self/cgroup")).unwrap_or_default();
-    Some(cgroups.lines().filter_map(|line| cgroup_room(root, line)).fold(machine, u128::min))
+    let cgroups = read(Path::new("/proc/self/cgroup")).unwrap_or_default();
+    Some(cgroups.lines().filter_map(|line| cgroup_room(read, line)).fold(machine, u128::min))
 }
 
 /// The least room in the cgroup that a line of `/proc/self/cgroup` names, or in any above it.
 ///
 /// The `sysinfo` crate reads these too, but only in releases that need Rust 1.95.
-fn cgroup_room(root: &Path, line: &str) -> Option<u128> {
+fn cgroup_room(read: Read, line: &str) -> Option<u128> {
     let (controllers, path) = line.split_once(':')?.1.split_once(":/")?;
     let (mount, limit, usage, prefix) = match controllers {
-        "" => ("sys/fs/cgroup", "memory.max", "memory.current", ""),
+        "" => ("/sys/fs/cgroup", "memory.max", "memory.current", ""),
         _ if controllers.split(',').any(|name| name == "memory") => {
-            ("sys/fs/cgroup/memory", "memory.limit_in_bytes", "memory.usage_in_bytes", "total_")
+            ("/sys/fs/cgroup/memory", "memory.limit_in_bytes", "memory.usage_in_bytes", "total_")
         }
         _ => return None,
     };
     // A container may see only its own cgroup, at the mount itself, so missing folders are skipped.
     let room = |folder: &Path| {
-        let read = |file: &str| fs::read_to_string(root.join(mount).join(folder).join(file)).ok();
+        let read = |file: &str| read(&Path::new(mount).join(folder).join(file));
         let bytes = |file: &str| read(file)?.trim().parse::<u128>().ok();
         let limit = bytes(limit)?;
         // The usage includes cached files, which the kernel gives up when memory is short.
@@ -85,15 +88,17 @@ mod tests {
 
     /// The limit on a machine with 8 MiB available, and these files under `/sys/fs/cgroup`.
     fn limit_with(cgroups: &str, files: &[(&str, &str)]) -> Option<u128> {
-        let root = tempfile::tempdir().unwrap();
-        let write = |path: &str, text: &str| {
-            fs::create_dir_all(root.path().join(path).parent().unwrap()).unwrap();
-            fs::write(root.path().join(path), format!("{text}\n")).unwrap();
-        };
-        write("proc/meminfo", "MemTotal: 9999 kB\nMemAvailable:    8192 kB");
-        write("proc/self/cgroup", cgroups);
-        files.iter().for_each(|(path, text)| write(&format!("sys/fs/cgroup/{path}"), text));
-        linux_limit(root.path())
+        linux_limit(&|path| match path.to_str()? {
+            "/proc/meminfo" => Some("MemTotal: 9999 kB\nMemAvailable:    8192 kB\n".into()),
+            "/proc/self/cgroup" => Some(format!("{cgroups}\n")),
+            _ => {
+                let name = path.strip_prefix("/sys/fs/cgroup").ok()?;
+                files
+                    .iter()
+                    .find(|file| name == Path::new(file.0))
+                    .map(|file| format!("{}\n", file.1))
+            }
+        })
     }
 
     #[test]

@@ -40,6 +40,8 @@ impl InstructionSet {
 
 /// Adding this to a small float rounds it to an integer, which lands in the low bits.
 pub const ROUNDER: f64 = 1.5 * (1u64 << 52) as f64;
+/// The same for a float32 below 2^22.
+pub const ROUNDER_32: f32 = 1.5 * (1 << 23) as f32;
 
 /// Below this exponent [`exp`] gives 0, which keeps slow subnormal numbers out of the sums.
 pub const MIN_EXPONENT: f64 = -690.0;

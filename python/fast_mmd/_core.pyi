@@ -12,13 +12,13 @@ __all__ = [
     "LandmarkTest",
     "OmnibusTest",
     "adaptive_mmd_test",
+    "block_sums",
+    "cells_of_groups",
     "cells_of_rows",
-    "column_sums",
     "find_bands",
     "instruction_set",
     "kernel_sums",
     "landmark_distances",
-    "landmark_sums",
     "largest_deviances",
     "largest_gaps",
     "median_bandwidth",
@@ -41,15 +41,9 @@ _Rows: TypeAlias = _Floats | _Csr
 _Kernel: TypeAlias = tuple[str, float | None, float]
 _Numbers: TypeAlias = NDArray[np.uint32]
 _Labels: TypeAlias = tuple[_Numbers, _Numbers] | None
-# The unbiased estimate, its standard error, and the sum of the kernel values in it.
-_Effect: TypeAlias = tuple[float, float | None, float | None]
-# Both end with whether the samples are far more alike than independent ones.
-_TestFields: TypeAlias = tuple[float, float, _Floats, float | None, bool, _Effect, bool]
-_AdaptiveFields: TypeAlias = tuple[float, float, _Floats, _Floats, _Floats, bool]
-_Plan: TypeAlias = dict[str, Any]  # The fields of the engine's `Plan`, by name.
-# The fields of the engine's `ColumnScores` and `OmnibusResult`, by name.
-_ColumnScores: TypeAlias = dict[str, Any]
-_OmnibusFields: TypeAlias = dict[str, Any]
+# These have the fields of the engine's structs, by name: a result, and `Plan` or `ColumnScores`.
+_Fields: TypeAlias = dict[str, Any]
+_Plan: TypeAlias = dict[str, Any]
 _Sums: TypeAlias = NDArray[np.uint64]
 _OnProgress: TypeAlias = Callable[[float], object]
 
@@ -79,17 +73,17 @@ def witness(
 ) -> _Floats: ...
 def mmd_test(
     samples: tuple[_Rows, _Rows], labels: _Labels, settings: MMDSettings, on_progress: _OnProgress
-) -> _TestFields: ...
+) -> _Fields: ...
 def mmd_test_precomputed(
     kernel: _Rows, n_x: int, settings: MMDSettings, on_progress: _OnProgress
-) -> _TestFields: ...
+) -> _Fields: ...
 def adaptive_mmd_test(
     samples: tuple[_Rows, _Rows], labels: _Labels, settings: MMDSettings, on_progress: _OnProgress
-) -> _AdaptiveFields: ...
+) -> _Fields: ...
 def sampled_rows(n_rows: int, n_landmarks: int, seed: int) -> NDArray[np.int64]: ...
-def landmark_sums(
-    plan: _Plan,
-    sampled: _Rows,
+def cells_of_groups(labels: _Labels, seed: int) -> _Numbers | None: ...
+def block_sums(
+    summand: tuple[_Plan, _Rows] | _Plan,
     rows: _Rows | NDArray[np.float32],
     place: tuple[int, int, _Numbers | None],
     n_threads: int | None,
@@ -97,7 +91,7 @@ def landmark_sums(
 ) -> _Sums: ...
 def table_splits(
     units: tuple[int, int, int], are_groups: bool, n_permutations: int, seed: int
-) -> dict[str, Any]: ...
+) -> _Fields: ...
 def cells_of_rows(
     sizes: tuple[int, int], seed: int, sample: int, start: int, stop: int
 ) -> _Numbers: ...
@@ -136,38 +130,27 @@ def largest_gaps(
 class LandmarkTest:
     def __new__(
         cls,
-        sampled: _Rows,
+        pool: _Rows,
         sizes: tuple[int, int],
         labels: _Labels,
         n_landmarks: int,
         settings: MMDSettings,
     ) -> Self: ...
-    @property
     def landmarks(self) -> list[int]: ...
     def plan(self) -> _Plan: ...
-    def cells_of_rows(self, sample: int) -> _Numbers | None: ...
     def captured_shares(self, sums: tuple[_Sums, _Sums]) -> list[float]: ...
-    def single(self, sums: tuple[_Sums, _Sums], on_progress: _OnProgress) -> _TestFields: ...
-    def adaptive(self, sums: tuple[_Sums, _Sums], on_progress: _OnProgress) -> _AdaptiveFields: ...
-
-def column_sums(
-    scores: _ColumnScores,
-    rows: _Rows | NDArray[np.float32],
-    place: tuple[int, int, _Numbers | None],
-    n_threads: int | None,
-    on_progress: _OnProgress,
-) -> _Sums: ...
+    def single(self, sums: tuple[_Sums, _Sums], on_progress: _OnProgress) -> _Fields: ...
+    def adaptive(self, sums: tuple[_Sums, _Sums], on_progress: _OnProgress) -> _Fields: ...
 
 @final
 class OmnibusTest:
     def __new__(cls, sizes: tuple[int, int], labels: _Labels, settings: MMDSettings) -> Self: ...
     def sampled_rows(self) -> NDArray[np.int64]: ...
-    def fit(self, sampled: _Rows) -> _ColumnScores: ...
-    def cells_of_rows(self, sample: int) -> _Numbers | None: ...
+    def fit(self, sampled: _Rows) -> _Plan: ...
     def conclude(
         self,
         sampled: _Rows,
-        columns: tuple[_ColumnScores, tuple[_Sums, _Sums]],
+        columns: tuple[_Plan, tuple[_Sums, _Sums]],
         landmarks: tuple[LandmarkTest, tuple[_Sums, _Sums]] | None,
         on_progress: _OnProgress,
-    ) -> _OmnibusFields: ...
+    ) -> _Fields: ...

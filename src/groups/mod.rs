@@ -7,7 +7,7 @@ mod bins;
 mod splits;
 
 pub use bins::GroupBins;
-pub use splits::GroupSplits;
+pub use splits::{GroupSplits, Members};
 
 use std::ops::Range;
 

@@ -74,15 +74,10 @@ impl<'a> GroupSplits<'a> {
 
     /// Prepares to mark the members, in this order.
     pub fn members(&self, order: impl ExactSizeIterator<Item = usize>) -> Result<Members> {
-        let mut positions = memory::with_capacity(order.len(), PURPOSE)?;
-        let mut flips = memory::filled(0, order.len().div_ceil(WORD_BITS), PURPOSE)?;
-        for (index, member) in order.enumerate() {
-            let (position, is_set) = self.bits[self.groups.of_member[member] as usize];
-            let is_marked = self.groups.sample_of(member) == self.marked;
-            positions.push(position);
-            flips[index / WORD_BITS] |= u32::from(is_set != is_marked) << (index % WORD_BITS);
-        }
-        Ok(Members { positions, flips })
+        let groups = self.groups;
+        Members::new(order.map(|member| {
+            (self.bits[groups.of_member[member] as usize], groups.sample_of(member) == self.marked)
+        }))
     }
 }
 
@@ -110,6 +105,17 @@ pub struct Members {
 }
 
 impl Members {
+    /// Takes for each member its group's [`Splits::bit_of`], and whether the observed split marks it.
+    pub fn new(members: impl ExactSizeIterator<Item = ((usize, bool), bool)>) -> Result<Self> {
+        let mut positions = memory::with_capacity(members.len(), PURPOSE)?;
+        let mut flips = memory::filled(0, members.len().div_ceil(WORD_BITS), PURPOSE)?;
+        for (index, ((position, is_set), is_marked)) in members.enumerate() {
+            positions.push(position);
+            flips[index / WORD_BITS] |= u32::from(is_set != is_marked) << (index % WORD_BITS);
+        }
+        Ok(Self { positions, flips })
+    }
+
     pub fn marks(&self, batch: &Batch, workers: &Workers) -> Result<Batch> {
         let mut marks = batch.reordered(&self.positions, workers)?;
         marks.flip(&self.flips);

@@ -2,26 +2,26 @@
 //!
 //! It takes three steps, so that the caller can fetch the rows from anywhere.
 //!
-//! 1. [`sampled_rows`] draws a few of the pooled rows. From those, [`LandmarkTest::new`]
+//! 1. [`sampled_rows`] draws a *pool* of rows from both samples. From those, [`LandmarkTest::new`]
 //!    finds the bandwidth and factors the landmarks' kernel matrix.
 //! 2. [`Plan::sums`] sums k(row, landmark) over each cell of [`crate::bins`], one block at a time.
 //!    The blocks' sums add up.
 //! 3. [`LandmarkTest::single`] or [`LandmarkTest::adaptive`] whitens the sums and permutes the bins.
 //!
-//! The *sketch* takes the same steps, from [`LandmarkTest::sketch`].
+//! The *sketch* takes the same steps. It differs in its [`Selection`] of landmarks and, for wide
+//! rows, in a [`subspace`] on which [`projection`] shortens them.
 
+mod choice;
+mod factored;
 mod farthest;
 mod pass;
 mod plan;
 mod projection;
-mod sketch;
 mod space;
 mod subspace;
 mod whitening;
 
 pub use plan::Plan;
-pub use sketch::Uniform;
-pub use space::{Block, Values};
 
 use std::collections::HashMap;
 
@@ -30,33 +30,27 @@ use fearless_simd::dispatch;
 use crate::adaptive::{AdaptiveResult, combine};
 use crate::block_sums::cells::CellSums;
 use crate::blocks::Estimator;
-use crate::distance::Distances;
-use crate::error::{Result, refuse};
-use crate::geometry::{Geometry, Passes};
+use crate::error::Result;
 use crate::groups::Groups;
 use crate::kernel::Shape;
+use crate::layout::Layout;
 use crate::memory;
 use crate::parallel::Workers;
 use crate::permutation::{Evaluator, Null, Permutations, Scheme, TestResult};
 use crate::random::{Random, Stream};
-use crate::samples::{Pooled, Sample};
-use crate::tile::{self, Panel, SIZE, Scratch, Tile, Tiled};
-use pass::{ONE, squared_norm};
+use crate::samples::Sample;
+use choice::Choice;
+use factored::{Factored, factor};
+use pass::ONE;
 use plan::Part;
 use projection::LINEAR_ZERO;
-use space::{PURPOSE, RareIndex, Rounded, Space};
-use subspace::{AXES, Subspace};
-use whitening::{Loss, Whitening};
+use space::PURPOSE;
+use whitening::Whitening;
 
 /// The median is that of this many rows, and is then within about 2% of that of all.
 const MEDIAN_ROWS: usize = 512;
 /// The rows from which the captured share of the variance is estimated.
 const PROBES: usize = 32;
-/// The sketch takes no more landmarks once they lose this share of the kernel's variance. What they
-/// lose is spread over many weak features, so MMD² and power lose far less.
-const ACCEPTABLE_LOSS: f64 = 0.085;
-/// Within a subspace, landmarks exist to capture the weak features: the correlations of its axes.
-const ACCEPTABLE_SUBSPACE_LOSS: f64 = 0.003;
 /// Statistics tie if they differ by this share of the null's scale. Whitening magnifies rounding.
 const ROUNDING: f64 = 1e-10;
 
@@ -73,114 +67,60 @@ pub fn sampled_rows(n_rows: usize, n_landmarks: usize, seed: u64) -> Result<Vec<
     memory::collect((0..len).map(draw), len, PURPOSE)
 }
 
-/// The kernel's shape, a length or `None` for the median, and the factors that make it bandwidths.
-type Rule<'a> = (Shape, Option<f64>, &'a [f64]);
-
-fn bandwidths(rows: Sample, (_, length, factors): Rule, workers: &Workers) -> Result<Vec<f64>> {
-    Geometry::new(Pooled::alone(rows)?, Passes::One, workers)?.bandwidths(length, factors)
+/// What a test is to be. Each sample has at least two rows, and the kernel is not the energy one.
+pub struct Request<'a> {
+    pub sizes: [usize; 2],
+    pub groups: Option<&'a Groups>,
+    pub seed: u64,
+    pub shape: Shape,
+    /// The bandwidths are this length, or else the median, times each of the `factors`.
+    pub length: Option<f64>,
+    pub factors: &'a [f64],
+    /// How many landmarks are drawn uniformly.
+    pub n_landmarks: usize,
+    pub selection: Selection,
 }
 
-/// How the kernel is to be projected.
-struct Choice {
-    n_landmarks: usize,
-    shape: Shape,
-    bandwidths: Vec<f64>,
-    subspace: Option<Subspace>,
-    /// Whether to keep only as many landmarks as give an [`ACCEPTABLE_LOSS`].
-    stops_early: bool,
+#[derive(Clone, Copy, PartialEq)]
+pub enum Selection {
+    /// The uniform landmarks alone.
+    Uniform,
+    /// Those, and some rows that are far from them. The pool should have thousands of rows.
+    Sketch,
+    /// The same, but only as many as capture nearly all of the kernel's variance.
+    PrunedSketch,
 }
 
 pub struct LandmarkTest {
     pub plan: Plan,
+    /// The rows of the pool that [`Plan::sums`] needs, in this order.
+    pub landmarks: Vec<usize>,
+    pub bandwidths: Vec<f64>,
     scheme: Scheme<'static>,
-    /// One for each bandwidth.
-    whitenings: Vec<Whitening>,
-    probed: Vec<Probed>,
+    factored: Vec<Factored>,
 }
 
 impl LandmarkTest {
-    /// `sampled` holds the [`sampled_rows`].
-    pub fn new(
-        sampled: Sample,
-        samples: ([usize; 2], Option<&Groups>),
-        n_landmarks: usize,
-        rule: Rule,
-        seed: u64,
-        workers: &Workers,
-    ) -> Result<Self> {
-        let choice = Choice {
-            n_landmarks: n_landmarks.min(sampled.n_rows()),
-            shape: rule.0,
-            bandwidths: bandwidths(sampled.head(MEDIAN_ROWS), rule, workers)?,
-            subspace: None,
-            stops_early: false,
-        };
-        Self::of(sampled, samples, choice, seed, workers)
-    }
-
-    /// `sampled` holds the landmarks, and then the probes.
-    fn of(
-        sampled: Sample,
-        (sizes, groups): ([usize; 2], Option<&Groups>),
-        Choice { n_landmarks, shape, bandwidths, subspace, stops_early }: Choice,
-        seed: u64,
-        workers: &Workers,
-    ) -> Result<Self> {
-        if n_landmarks == 0 || sizes.iter().any(|&size| size < 2) {
-            refuse!("n_landmarks must be at least 1, and each sample needs at least two rows");
-        }
-        if shape == Shape::Energy {
-            refuse!("landmarks cannot project the energy kernel; use method='binned'");
-        }
-        groups.map_or(Ok(()), |groups| groups.check_sizes(sizes))?;
+    /// `pool` holds the [`sampled_rows`].
+    pub fn new(pool: Sample, request: &Request, workers: &Workers) -> Result<Self> {
+        let Request { sizes, groups, seed, shape, .. } = *request;
+        let Choice { landmarks, probes, bandwidths, mut parts } =
+            Choice::new(pool, request, workers)?;
         let mut scheme = Scheme::dealt(sizes, groups, seed)?;
         if let Scheme::GroupBins(bins) = &mut scheme {
             // All pairs within a bin are left out, since the pass cannot tell its groups apart.
             bins.left_out = (0..bins.bins.len()).map(|bin| bins.bins.own_pairs(bin)).collect();
         }
-        let cells = scheme.cells();
-        let n_cells =
-            [0, 1].map(|sample| cells.iter().filter(|cell| cell.sample == sample).count());
-
-        let kept = Vec::new();
-        let mut plan =
-            Plan { sizes, seed, n_landmarks, n_cells, shape, bandwidths, kept, subspace };
-
-        let mut factored = Vec::new();
-        for part in plan.parts() {
-            let rows = sampled.head(n_landmarks + PROBES);
-            let (space, rows) = part.prepare(rows, n_landmarks, workers)?;
-            let mut distances = SampledDistances::new(&space, &rows, workers)?;
-            if shape == Shape::Laplace {
-                distances.take_roots();
-            }
-            let (distance, counts) =
-                (|a, b| distances.get(a, b), [n_landmarks, rows.len() - n_landmarks]);
-            for (index, &bandwidth) in plan.bandwidths.iter().enumerate() {
-                if part.bandwidths.contains(&bandwidth) {
-                    let slope = space.slope(shape, bandwidth);
-                    let probed = Probed::new(&part, (&rows, n_landmarks), distance, slope);
-                    let acceptable =
-                        (stops_early && counts[1] == PROBES).then(|| probed.acceptable(&part));
-                    let whitening = Whitening::new(distance, slope, counts, acceptable, workers)?;
-                    factored.push((index, (whitening, probed)));
-                }
-            }
+        let (rows, mut factored) = (pool.take(landmarks.iter().chain(&probes).copied())?, vec![]);
+        for part in &mut parts {
+            let own = factor(part, (rows.view()?, landmarks.len()), request, workers)?;
+            part.kept.extend(own.iter().flat_map(|factored| factored.whitening.landmarks()));
+            part.kept.sort_unstable();
+            part.kept.dedup();
+            factored.extend(own);
         }
-        factored.sort_by_key(|&(index, _)| index);
-        let (whitenings, probed): (Vec<_>, _) = factored.into_iter().map(|(_, both)| both).unzip();
-        for (index, whitening) in whitenings.iter().enumerate() {
-            let kept = plan.kept_mut(index);
-            kept.extend(whitening.landmarks());
-            kept.sort_unstable();
-            kept.dedup();
-        }
-        Ok(Self { plan, scheme, whitenings, probed })
-    }
-
-    /// With groups, the cell of each row of one sample, counted from the sample's first cell.
-    pub fn cells_of_rows(&self, sample: usize) -> Result<Option<Vec<u32>>> {
-        self.scheme.cells_of_rows(self.plan.sizes, sample)
+        let plan = Plan { layout: Layout::new(sizes, &scheme.cells(), seed, pool), shape, parts };
+        Ok(Self { plan, landmarks, bandwidths, scheme, factored })
     }
 
     /// The test at the first bandwidth, from the total [`Plan::sums`] of x and of y.
@@ -193,8 +133,8 @@ impl LandmarkTest {
     ) -> Result<TestResult> {
         let evaluator = self.evaluator(estimator, n_permutations, workers)?;
         workers.expect(evaluator.cells_cost());
-        let null = self.null(&evaluator, sums, 0, evaluator.reserve()?)?;
-        Ok(evaluator.conclude(null, Some(self.plan.bandwidths[0])))
+        let null = self.null(&evaluator, sums, self.bandwidths[0], evaluator.reserve()?)?;
+        Ok(evaluator.conclude(null, Some(self.bandwidths[0])))
     }
 
     /// The test over all bandwidths, from the total [`Plan::sums`] of x and of y.
@@ -206,10 +146,10 @@ impl LandmarkTest {
     ) -> Result<AdaptiveResult> {
         let mut evaluator = self.evaluator(Estimator::Unbiased, n_permutations, workers)?;
         evaluator.wants_standard_error = false;
-        workers.expect(self.whitenings.len() as f64 * evaluator.cells_cost());
+        workers.expect(self.bandwidths.len() as f64 * evaluator.cells_cost());
         let buffers = [evaluator.reserve()?, evaluator.reserve()?];
-        combine(&self.plan.bandwidths, buffers, |index, values| {
-            self.null(&evaluator, sums, index, values)
+        combine(&self.bandwidths, buffers, |index, values| {
+            self.null(&evaluator, sums, self.bandwidths[index], values)
         })
     }
 
@@ -220,15 +160,15 @@ impl LandmarkTest {
 
     /// For each bandwidth, about what share of the kernel's variance the landmarks capture.
     pub fn captured_shares(&self, sums: [&[u64]; 2]) -> Result<Vec<f64>> {
-        let Plan { sizes: [m, n], n_landmarks, .. } = self.plan;
-        let share = |(index, whitening): (usize, &Whitening)| {
-            let Part { kept, subspace, .. } = self.plan.part_of(index);
+        let ([m, n], n_landmarks) = (self.plan.layout.sizes, self.landmarks.len());
+        let share = |Factored { bandwidth, whitening, probed }: &Factored| {
+            let Part { kept, subspace, .. } = self.plan.part_of(*bandwidth);
             if subspace.is_some() {
-                let Probed { linear, variance, .. } = self.probed[index];
                 // If the probes happen to be identical, their loss is only rounding.
-                return Ok((1.0 - (whitening.lost - linear) / variance.max(1e-5)).clamp(0.0, 1.0));
+                let (lost, variance) = (whitening.lost - probed.linear, probed.variance.max(1e-5));
+                return Ok((1.0 - lost / variance).clamp(0.0, 1.0));
             }
-            let cells = self.plan.cells(sums, index)?;
+            let cells = self.plan.cut(sums, *bandwidth)?;
             let of_cell = |sums: &&[u64]| sums.iter().map(|&sum| u128::from(sum)).sum::<u128>();
             let total = cells.iter().map(of_cell).sum::<u128>() as f64;
             let variance = 1.0 - total / (f64::from(ONE) * (m + n) as f64 * kept.len() as f64);
@@ -242,7 +182,7 @@ impl LandmarkTest {
                 (false, _) => f64::from(lost == 0.0),
             })
         };
-        self.whitenings.iter().enumerate().map(share).collect()
+        self.factored.iter().map(share).collect()
     }
 
     /// Under one bandwidth: each cell's centered sums at the landmarks, and the projected kernel's
@@ -250,18 +190,25 @@ impl LandmarkTest {
     pub(crate) fn cell_sums(
         &self,
         sums: [&[u64]; 2],
-        bandwidth: usize,
+        bandwidth: f64,
         workers: &Workers,
     ) -> Result<[Vec<Vec<f64>>; 2]> {
         let (features, n_cells) =
-            (self.features(sums, bandwidth, workers)?, self.plan.n_cells.iter().sum());
-        let (kept, mut at_landmarks) = (self.plan.part_of(bandwidth).kept, vec![vec![]; n_cells]);
+            (self.features(sums, bandwidth, workers)?, self.scheme.cells().len());
+        let (kept, mut at_landmarks) = (&self.plan.part_of(bandwidth).kept, vec![vec![]; n_cells]);
         for (cell, values) in at_landmarks.iter_mut().enumerate() {
             features(cell, values);
             values.truncate(kept.len());
         }
-        let whitening = &self.whitenings[bandwidth];
-        Ok([at_landmarks, whitening.inner_products(n_cells, kept, features, workers)?])
+        Ok([
+            at_landmarks,
+            self.whitening(bandwidth).inner_products(n_cells, kept, features, workers)?,
+        ])
+    }
+
+    fn whitening(&self, bandwidth: f64) -> &Whitening {
+        let factored = self.factored.iter().find(|factored| factored.bandwidth == bandwidth);
+        &factored.expect("each bandwidth is factored").whitening
     }
 
     fn evaluator<'a>(
@@ -270,21 +217,21 @@ impl LandmarkTest {
         count: usize,
         workers: &'a Workers,
     ) -> Result<Evaluator<'a>> {
-        let permutations = Permutations { count, seed: self.plan.seed };
-        self.scheme.evaluator(self.plan.sizes, estimator, permutations, workers)
+        let Layout { sizes, seed, .. } = self.plan.layout;
+        self.scheme.evaluator(sizes, estimator, Permutations { count, seed }, workers)
     }
 
-    /// A function that fills a buffer with a cell's sums less the rows' mean, or one cell beyond
-    /// the last with that mean.
+    /// A function that fills a buffer with a cell's sums, less the pooled mean for each of its rows.
+    /// Given the number of cells in place of a cell, it gives that mean itself.
     fn features(
         &self,
         sums: [&[u64]; 2],
-        bandwidth: usize,
+        bandwidth: f64,
         workers: &Workers,
     ) -> Result<impl Fn(usize, &mut Vec<f64>) + Sync> {
-        let (sums, cells) = (self.plan.cells(sums, bandwidth)?, self.scheme.cells());
-        let ([m, n], part) = (self.plan.sizes, self.plan.part_of(bandwidth));
-        let (kept, mut totals) = (part.kept, vec![0; part.width()]);
+        let (sums, cells) = (self.plan.cut(sums, bandwidth)?, self.scheme.cells());
+        let ([m, n], part) = (self.plan.layout.sizes, self.plan.part_of(bandwidth));
+        let (kept, mut totals) = (&part.kept, vec![0; part.width()]);
         for sums in &sums {
             totals.iter_mut().zip(*sums).for_each(|(total, sum)| *total += sum);
         }
@@ -307,8 +254,8 @@ impl LandmarkTest {
         };
         Ok(move |cell: usize, values: &mut Vec<f64>| {
             centered(cell, values);
-            if let Some(subspace) = part.subspace {
-                // Only the mean still holds the integer that stands for a linear term of 0.
+            if let Some(subspace) = &part.subspace {
+                // Linear terms are summed with an offset, which centering took off all but the mean.
                 let (linear, zero) = (&mut values[kept.len()..], f64::from(cell == n_cells));
                 linear.iter_mut().for_each(|sum| *sum = *sum * f64::from(ONE / LINEAR_ZERO) - zero);
                 dispatch!(workers.level(), _ => subspace.remove_axes(linear));
@@ -320,18 +267,18 @@ impl LandmarkTest {
         &self,
         evaluator: &Evaluator,
         sums: [&[u64]; 2],
-        bandwidth: usize,
+        bandwidth: f64,
         values: Vec<f64>,
     ) -> Result<Null> {
         let features = self.features(sums, bandwidth, evaluator.workers)?;
-        let (cells, kept) = (self.scheme.cells(), self.plan.part_of(bandwidth).kept);
-        let [m, n] = self.plan.sizes;
+        let (cells, kept) = (self.scheme.cells(), &self.plan.part_of(bandwidth).kept);
+        let [m, n] = self.plan.layout.sizes;
         // Groups of unequal sizes weigh their rows unequally, so there the mean does count. It
         // comes as one more cell, whose products with the others are then added back.
         let has_groups = matches!(self.scheme, Scheme::GroupBins(_));
         let (n_vectors, workers) = (cells.len() + usize::from(has_groups), evaluator.workers);
         let mut sums =
-            self.whitenings[bandwidth].inner_products(n_vectors, kept, features, workers)?;
+            self.whitening(bandwidth).inner_products(n_vectors, kept, features, workers)?;
         let with_mean = has_groups.then(|| sums.remove(cells.len()));
 
         let spread = (0..cells.len()).map(|cell| sums[cell][cell]).sum::<f64>() / (m + n) as f64;
@@ -355,95 +302,5 @@ impl LandmarkTest {
             Some(tolerance),
             values,
         )
-    }
-}
-
-/// What the probes say of the kernel at one bandwidth. These are means over them.
-struct Probed {
-    /// 1 less the kernel between two probes.
-    variance: f64,
-    /// How much of a probe's kernel with itself lies outside a subspace, beyond any landmarks.
-    outside: f64,
-    /// How much of that the linear term captures.
-    linear: f64,
-}
-
-impl Probed {
-    /// The probes are the `rows` from `first` on.
-    fn new(
-        part: &Part,
-        (rows, first): (&Rounded, usize),
-        distance: impl Fn(usize, usize) -> f64,
-        slope: f64,
-    ) -> Self {
-        let rest = |row: usize| part.subspace.map_or(0.0, |_| f64::from(rows.row(row)[AXES]));
-        let (n_probes, mut sums) = ((rows.len() - first) as f64, [0.0; 3]);
-        for a in first..rows.len() {
-            // Short rows have their rests in one column, where the true rests are about orthogonal.
-            let kernel = |b: usize| (slope * (distance(a, b) + 2.0 * rest(a) * rest(b))).exp();
-            let (rest, squared) = (rest(a).powi(2), f64::from(squared_norm(rows.row(a))));
-            sums[0] += (first..a).map(|b| 1.0 - kernel(b)).sum::<f64>() * 2.0 / (n_probes - 1.0);
-            sums[1] -= (2.0 * slope * rest).exp_m1();
-            sums[2] -= 2.0 * slope * rest * (2.0 * slope * squared).exp();
-        }
-        let [variance, outside, linear] = sums.map(|sum| sum / n_probes);
-        Self { variance, outside, linear }
-    }
-
-    /// A landmark that loses more than the whole variance may stand for a rare cluster.
-    fn acceptable(&self, part: &Part) -> Loss {
-        let share = part.subspace.map_or(ACCEPTABLE_LOSS, |_| ACCEPTABLE_SUBSPACE_LOSS);
-        Loss { mean: self.outside + share * self.variance, largest: self.variance }
-    }
-}
-
-/// The squared distances between the rounded landmarks and probes, in float64.
-struct SampledDistances {
-    panels: Vec<Vec<Tile>>,
-}
-
-impl SampledDistances {
-    fn new(space: &Space, rows: &Rounded, workers: &Workers) -> Result<Self> {
-        let n_rows = rows.len();
-        // Reserving all panels' memory at once turns a shortage into an error, not a kill.
-        memory::with_capacity::<Tile>(tile::n_tiles(n_rows) as usize, PURPOSE)?;
-        let values = rows.dense.iter().map(|&value| f64::from(value));
-        let values = memory::collect(values, rows.dense.len(), PURPOSE)?;
-        let pooled = Pooled::alone(Sample::dense("the landmarks", &values, rows.width)?)?;
-        let dense = Distances::new(&pooled, 1.0, workers)?;
-        let rare = RareIndex::new(space, rows, 0..n_rows)?;
-
-        let mut panels = vec![Vec::new(); n_rows.div_ceil(SIZE)];
-        workers.run(
-            panels.iter_mut().enumerate().rev(),
-            tile::n_tiles(n_rows) * dense.tile_cost(),
-            || Ok((Box::<Scratch>::default(), Vec::new())),
-            |(scratch, distances), (index, tiles)| {
-                *tiles = memory::with_capacity(index + 1, PURPOSE)?;
-                dense.visit_panel(Panel::whole(index, n_rows), scratch, &mut |_, tile| {
-                    tiles.extend_from_slice(std::slice::from_ref(tile));
-                    workers.tick(dense.tile_cost())
-                })?;
-                for (column, row) in rows.rare.iter().enumerate().skip(index * SIZE).take(SIZE) {
-                    rare.distances(row, distances);
-                    for (other, distance) in distances[..column].iter().enumerate() {
-                        tiles[other / SIZE].0[other % SIZE][column % SIZE] += distance;
-                    }
-                }
-                Ok(())
-            },
-        )?;
-        Ok(Self { panels })
-    }
-
-    fn take_roots(&mut self) {
-        let entries = self.panels.iter_mut().flatten().flat_map(|tile| tile.0.as_flattened_mut());
-        entries.for_each(|entry| *entry = entry.sqrt());
-    }
-
-    #[inline]
-    fn get(&self, a: usize, b: usize) -> f64 {
-        let (row, column) = (a.min(b), a.max(b));
-        self.panels[column / SIZE][row / SIZE].0[row % SIZE][column % SIZE]
     }
 }

@@ -13,13 +13,13 @@ use fearless_simd::{dispatch, f32x16, i32x16, prelude::*, u32x16};
 
 use super::plan::Part;
 use super::projection::{Buffers, Projection};
-use super::space::{Block, PURPOSE, RareIndex, Rounded, Space};
-use crate::bins::Deal;
-use crate::error::{Result, refuse};
+use super::space::{PURPOSE, RareIndex, Rounded, Space};
+use crate::error::Result;
 use crate::kernel::Shape;
+use crate::layout::{Block, BlockCells};
 use crate::memory;
 use crate::parallel::Workers;
-use crate::simd::{Aligned, products};
+use crate::simd::{Aligned, ROUNDER_32, products};
 
 /// The integer that stands for a kernel value of 1.
 pub const ONE: f32 = (1 << 24) as f32;
@@ -61,13 +61,6 @@ pub struct Pass {
     takes_roots: bool,
 }
 
-/// Which cell each row of a block belongs to.
-#[derive(Clone, Copy)]
-pub enum Cells<'a> {
-    Dealt(&'a Deal),
-    Given { of_row: &'a [u32], n_cells: usize },
-}
-
 /// One thread's buffers, and the sums that it has not yet handed in.
 #[derive(Default)]
 struct Pending {
@@ -84,8 +77,8 @@ struct Pending {
 }
 
 impl Pass {
-    pub fn new(space: Space, landmarks: &Rounded, part: &Part) -> Result<Self> {
-        let Part { shape, ref bandwidths, kept, subspace } = *part;
+    pub fn new(space: Space, landmarks: &Rounded, shape: Shape, part: &Part) -> Result<Self> {
+        let Part { bandwidths, subspace, kept } = part;
         let (width, n_strips) = (landmarks.width, kept.len().div_ceil(LANES));
         let mut strips = memory::filled(Lanes::<f32>::default(), n_strips * width, PURPOSE)?;
         let mut squared_norms = vec![Lanes::<f32>::default(); n_strips];
@@ -98,7 +91,7 @@ impl Pass {
         let slopes = Vec::from_iter(bandwidths.iter().map(|&it| space.slope(shape, it)));
         Ok(Self {
             space,
-            projection: subspace.map(|subspace| Projection::new(subspace, &slopes)).transpose()?,
+            projection: subspace.as_ref().map(|it| Projection::new(it, &slopes)).transpose()?,
             width,
             n_kept: kept.len(),
             n_sums: part.width(),
@@ -111,11 +104,7 @@ impl Pass {
         })
     }
 
-    pub fn cost(&self, block: Block) -> Result<f64> {
-        Ok(self.row_cost() * self.space.count_rows(block.values)? as f64)
-    }
-
-    fn row_cost(&self) -> f64 {
+    pub fn row_cost(&self) -> f64 {
         let n_bandwidths = self.slopes.len() as f64;
         let per_pair = 0.25 * n_bandwidths + 0.02 * self.width as f64;
         let linear = (0.3 + 0.1 * n_bandwidths) * (self.n_sums - self.n_kept) as f64;
@@ -123,20 +112,8 @@ impl Pass {
     }
 
     /// The block's sums for each bandwidth and cell, in that order.
-    pub fn sums(&self, block: Block, cells: Cells, workers: &Workers) -> Result<Vec<u64>> {
-        let n_rows = self.space.count_rows(block.values)?;
-        let (n_cells, fits) = match cells {
-            Cells::Dealt(deal) => {
-                (deal.n_cells(), block.first_row.saturating_add(n_rows) <= deal.n_rows)
-            }
-            Cells::Given { of_row, n_cells } => (
-                n_cells,
-                of_row.len() == n_rows && of_row.iter().all(|&cell| (cell as usize) < n_cells),
-            ),
-        };
-        if !fits {
-            refuse!("a block of x or y has more rows than its shape says; rebuild the array");
-        }
+    pub fn sums(&self, block: Block, cells: &BlockCells, workers: &Workers) -> Result<Vec<u64>> {
+        let BlockCells { n_rows, n_cells, .. } = *cells;
         let (n_strips, n_bandwidths) = (self.squared_norms.len(), self.slopes.len());
         let totals = Mutex::new(memory::filled(0, n_bandwidths * n_cells * self.n_sums, PURPOSE)?);
         let new_pending = || {
@@ -161,16 +138,7 @@ impl Pass {
         let row_cost = self.row_cost();
         let add_chunk = |pending: &mut Pending, first: usize| {
             let rows = first..n_rows.min(first + chunk_rows);
-            pending.cells.clear();
-            match cells {
-                Cells::Dealt(deal) => {
-                    let positions = block.first_row + first..block.first_row + rows.end;
-                    deal.find_cells(positions, &mut pending.cells);
-                }
-                Cells::Given { of_row, .. } => {
-                    pending.cells.extend(of_row[rows.clone()].iter().map(|&cell| cell as usize));
-                }
-            }
+            cells.find(rows.clone(), &mut pending.cells);
             self.make_room(pending, &totals);
             let Pending { rows: rounded, cells, projection: buffers, .. } = pending;
             match &self.projection {
@@ -395,15 +363,13 @@ pub fn squared_norm(row: &[f32]) -> f32 {
 /// [`ONE`] × 2^x for x ≤ 0, rounded down to an integer.
 #[inline(always)]
 fn scaled_exp2<S: Simd>(simd: S, x: f32x16<S>) -> u32x16<S> {
-    /// Adding this rounds a small float to an integer, which lands in the low bits.
-    const ROUNDER: f32 = 1.5 * (1 << 23) as f32;
     /// The best polynomial for 2^r on |r| ≤ ½ that is exact at 0. Its relative error is 1e-7.
     #[expect(clippy::approx_constant, reason = "the best term is near ln 2, but not it")]
     const TERMS: [f32; 6] =
         [1.0, 0.693_147, 0.240_222_42, 0.055_507_336, 0.009_671_513, 0.001_326_472_7];
     let x = x.max(-30.0);
-    let rounded = x + ROUNDER;
-    let r = x - (rounded - ROUNDER);
+    let rounded = x + ROUNDER_32;
+    let r = x - (rounded - ROUNDER_32);
     let mut series = f32x16::splat(simd, ONE * TERMS[5]);
     for term in TERMS[..5].iter().rev() {
         series = series.mul_add(r, ONE * term);

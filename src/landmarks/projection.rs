@@ -18,18 +18,17 @@ use fearless_simd::{Level, dispatch, f32x16, i16x32, i32x16, prelude::*, u32x16}
 use prefetch_index::prefetch_index;
 
 use super::pass::{LANES, Lanes, ONE};
-use super::space::{Block, PURPOSE, Rounded, Space, Values};
+use super::space::{PURPOSE, Rounded, Space};
 use super::subspace::{AXES, Subspace};
 use crate::error::Result;
+use crate::layout::{Block, Values};
 use crate::memory;
-use crate::simd::Aligned;
+use crate::simd::{Aligned, ROUNDER_32};
 
 /// The columns of a short row.
 pub const SHORT_WIDTH: usize = AXES + 1;
 /// A linear term t is summed as the integer [`LINEAR_ZERO`] × (1 + t), since |t| is below 1.
 pub const LINEAR_ZERO: f32 = ONE / 4.0;
-/// Adding this rounds a float below 2^22 to an integer, which lands in the low bits.
-const ROUNDER: f32 = 1.5 * (1 << 23) as f32;
 /// The length of a row and of an axis in 16-bit integers. Their product fits 32 bits.
 const INTEGER_LENGTH: f32 = 32_000.0;
 /// A shorter row counts as this long, so that scaling it up cannot overflow.
@@ -131,7 +130,7 @@ impl Projection {
             Values::Float64(values) => {
                 dispatch!(level, simd => self.shorten_with(simd, values, rows, cells, buffers, short))
             }
-            Values::Sparse(_) => unreachable!("the space refuses sparse blocks"),
+            Values::Sparse(_) => unreachable!("sparse rows have no subspace"),
         }
     }
 
@@ -184,8 +183,8 @@ impl Projection {
         Ok(())
     }
 
-    /// Puts a centered and scaled row into the buffer, and returns its squared length. Both ways
-    /// round alike, so the type that holds a value does not matter.
+    /// Puts a centered and scaled row into the buffer, and returns its squared length. Float32 rows
+    /// take a shortcut, which rounds as [`Space::round`] does, so a value's type does not matter.
     #[inline(always)]
     fn center<S: Simd, T>(
         &self,
@@ -306,7 +305,7 @@ fn fill_run<S: Simd>(
 fn add_linear_term<S: Simd>(simd: S, row: &[Lanes<f32>], weight: f32, sums: &mut [Lanes<u32>]) {
     const MANTISSA: u32 = (1 << 23) - 1;
     for (values, sums) in row.iter().zip(sums) {
-        let rounded = f32x16::load_array_ref(simd, &values.0).mul_add(weight, ROUNDER);
+        let rounded = f32x16::load_array_ref(simd, &values.0).mul_add(weight, ROUNDER_32);
         let terms: u32x16<S> = rounded.to_bits() & MANTISSA;
         (u32x16::load_array_ref(simd, &sums.0) + terms).store_array(&mut sums.0);
     }
@@ -323,8 +322,8 @@ fn pack<S: Simd, T>(
 ) {
     for ([low, high], integers) in row.as_chunks().0.iter().zip(integers) {
         upcoming.ask_for(RUN / 4);
-        let low = f32x16::load_array_ref(simd, &low.0).mul_add(factor, ROUNDER);
-        let high = f32x16::load_array_ref(simd, &high.0).mul_add(factor, ROUNDER);
+        let low = f32x16::load_array_ref(simd, &low.0).mul_add(factor, ROUNDER_32);
+        let high = f32x16::load_array_ref(simd, &high.0).mul_add(factor, ROUNDER_32);
         let (low, high): (u32x16<S>, u32x16<S>) = (low.to_bits(), high.to_bits());
         ((low & 0xffff) | (high << 16)).store_array(&mut integers.0);
     }

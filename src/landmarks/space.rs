@@ -8,8 +8,9 @@
 use std::collections::HashMap;
 use std::ops::Range;
 
-use crate::error::{Result, refuse};
+use crate::error::Result;
 use crate::kernel::Shape;
+use crate::layout::{Block, Values};
 use crate::memory;
 use crate::samples::{Row, Sample, changed_meanwhile, not_finite};
 use crate::simd::normalizer;
@@ -22,24 +23,6 @@ const FARTHEST: f64 = 1e15;
 const CENTER_ROWS: usize = 31;
 /// A sparse column is held densely if one landmark in this many has it.
 const COMMON: usize = 10;
-
-/// The values of some rows. Dense ones come row by row, and are checked as they are read.
-#[derive(Clone, Copy)]
-pub enum Values<'a> {
-    Float32(&'a [f32]),
-    Float64(&'a [f64]),
-    Sparse(Sample<'a>),
-}
-
-/// Consecutive rows of one sample.
-#[derive(Clone, Copy)]
-pub struct Block<'a> {
-    pub values: Values<'a>,
-    /// 0 for x and 1 for y.
-    pub sample: usize,
-    /// The position of the first row in its sample.
-    pub first_row: usize,
-}
 
 /// A row's values in rare columns, each with the column's number among those.
 pub type RareValues = Vec<(usize, f64)>;
@@ -72,7 +55,6 @@ pub struct Space {
     repeated_center: Vec<f64>,
     /// A power of two that brings the bandwidth and the rows' usual spread to at most about 1.
     pub scale: f64,
-    n_columns: usize,
     /// For sparse rows, the number of each column that a landmark has. The dense ones come first.
     numbers: Option<HashMap<i64, usize>>,
 }
@@ -85,7 +67,7 @@ impl Space {
             false => (None, landmarks.n_columns()),
         };
         let origin = Self::dense(memory::filled(0.0, width, PURPOSE)?, 1.0);
-        let mut space = Self { n_columns: landmarks.n_columns(), numbers, ..origin };
+        let mut space = Self { numbers, ..origin };
 
         let n_rows = landmarks.n_rows().min(CENTER_ROWS);
         let mut rows = memory::filled(0.0, n_rows * width, PURPOSE)?;
@@ -110,14 +92,13 @@ impl Space {
             *spread = offsets.fold(*spread, |largest, offset| offset.abs().max(largest));
         }
         let scale = normalizer(median(&mut spreads).max(smallest_bandwidth));
-        let Self { center, n_columns, numbers, .. } = space;
-        Ok(Self { n_columns, numbers, ..Self::dense(center, scale) })
+        Ok(Self { numbers: space.numbers, ..Self::dense(space.center, scale) })
     }
 
     /// For dense rows.
     pub fn dense(center: Vec<f64>, scale: f64) -> Self {
         let repeated_center = center.repeat(512usize.div_ceil(center.len()));
-        Self { n_columns: center.len(), center, repeated_center, scale, numbers: None }
+        Self { center, repeated_center, scale, numbers: None }
     }
 
     /// The kernel's [`Shape::slope`] in this space. It fits a float32.
@@ -130,37 +111,15 @@ impl Space {
         self.center.len()
     }
 
-    pub fn n_rare_columns(&self) -> usize {
+    fn n_rare_columns(&self) -> usize {
         self.numbers.as_ref().map_or(0, |numbers| numbers.len().saturating_sub(self.width()))
-    }
-
-    /// The number of rows in `values`, if they are of the landmarks' kind.
-    pub fn count_rows(&self, values: Values) -> Result<usize> {
-        let dense = |len: usize| {
-            (self.numbers.is_none() && len.is_multiple_of(self.n_columns))
-                .then_some(len / self.n_columns)
-        };
-        let n_rows = match values {
-            Values::Float32(values) => dense(values.len()),
-            Values::Float64(values) => dense(values.len()),
-            Values::Sparse(rows) => {
-                let fits = rows.is_sparse() && rows.n_columns() == self.n_columns;
-                (fits && self.numbers.is_some()).then_some(rows.n_rows())
-            }
-        };
-        let Some(n_rows) = n_rows else {
-            refuse!("a block of x or y lacks the columns or the storage of the other rows");
-        };
-        Ok(n_rows)
     }
 
     /// All rows of a checked sample.
     pub fn round_all(&self, rows: Sample) -> Result<Rounded> {
-        let values =
-            if rows.is_sparse() { Values::Sparse(rows) } else { Values::Float64(rows.values()) };
         let dense = memory::with_capacity(rows.n_rows() * self.width(), PURPOSE)?;
         let mut rounded = Rounded { dense, ..Default::default() };
-        self.round(Block { values, sample: 0, first_row: 0 }, 0..rows.n_rows(), &mut rounded)?;
+        self.round(rows.into(), 0..rows.n_rows(), &mut rounded)?;
         Ok(rounded)
     }
 

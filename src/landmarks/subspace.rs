@@ -14,13 +14,14 @@ pub const AXES: usize = 16;
 const ROUNDS: usize = 4;
 /// The center and the axes are those of this many uniform rows.
 const SAMPLE_ROWS: usize = 2048;
-/// Among so many, a far landmark counts as this many rows more, since it may stand for a cluster.
+/// A far landmark may stand for a cluster, so it gets the weight of this many of those rows.
 const FAR_ROWS: f32 = 3.0;
 /// The sample's *radius* is the distance from the center within which this share of it lies.
 const RADIUS_SHARE: f64 = 0.95;
 /// The linear term fades as exp(−‖row‖² ÷ σ²). Beyond this many σ, landmarks capture more.
 const WIDEST_RADIUS: f64 = 1.75;
-/// Below this many σ, the kernel is so flat that rounding takes a share of it. Landmarks report that.
+/// Below this many σ, the kernel is so flat that rounding takes a share of it. Only without a
+/// subspace is that loss measured, and the user warned.
 const NARROWEST_RADIUS: f64 = 0.01;
 /// For the axes, rows are pulled in to this many radii. A far row can then still win an axis, but
 /// not against a direction in which many rows vary.
@@ -29,15 +30,11 @@ const AXES_RADII: f32 = 2.5;
 #[derive(Clone, Debug)]
 #[cfg_attr(feature = "python", derive(pyo3::FromPyObject, pyo3::IntoPyObject), pyo3(from_item_all))]
 pub struct Subspace {
-    /// The sample's [`radius`] in the rows' own units, which decides the bandwidths that it [`suits`].
-    pub radius: f64,
     /// The center and the scale of the rows' [`Space`].
     pub center: Vec<f64>,
     pub scale: f64,
     /// For each column, its weight in each axis. The axes are orthonormal, or zero.
     pub axes: Vec<f32>,
-    /// The landmarks that add something within the subspace, in ascending order.
-    pub kept: Vec<usize>,
 }
 
 /// The distance from the center within which nearly all rows of a pooled sample lie.
@@ -82,11 +79,9 @@ impl Subspace {
         };
         let axes = principal_axes(&weighted, workers)?;
         Ok(Self {
-            radius: f64::from(radius) / space.scale,
             center: space.center.iter().zip(&mean).map(coordinate).collect(),
             scale: space.scale,
             axes: axes.iter().flat_map(|weights| weights.0).collect(),
-            kept: Vec::new(),
         })
     }
 

@@ -19,7 +19,7 @@ use crate::simd::{Aligned, exp, products};
 const TOLERANCE: f64 = 1e-6;
 /// A pivot is at least this share of the largest at the start of its stage, which keeps it stable.
 const PIVOT_SHARE: f64 = 0.05;
-/// So few landmarks cost little, so a loss is acceptable only with about this many.
+/// About this many landmarks are taken even if fewer lose little enough, since they cost little.
 const FEWEST: usize = 64;
 const LANES: usize = 8;
 const REGISTER_ROWS: usize = 6;

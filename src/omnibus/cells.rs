@@ -5,7 +5,6 @@
 
 use std::collections::BinaryHeap;
 
-use crate::bins::Bins;
 use crate::error::Result;
 use crate::groups::Groups;
 use crate::parallel::Workers;
@@ -17,7 +16,7 @@ pub const PURPOSE: &str = "the views of the omnibus test";
 
 /// The most rows whose distances are held, in 64 MB.
 const MOST_SAMPLED: usize = 4096;
-/// The rows of a group in both samples are sampled together if it has at most this many.
+/// A group in both samples with at most this many rows is sampled whole, so that pairs stay paired.
 const MATCHED_ROWS: f64 = 4.0;
 const CHUNK_ROWS: usize = 4096;
 
@@ -50,7 +49,7 @@ pub enum Motion {
     Fixed,
 }
 
-/// The random numbers by which things are put in order.
+/// What is put in random order. Each kind has random keys of its own, by which it is sorted.
 #[derive(Clone, Copy)]
 enum Key {
     Unit,
@@ -100,11 +99,6 @@ impl Cells {
         self.sizes[0] + self.sizes[1]
     }
 
-    /// The numbers of cells in x and in y.
-    pub fn counts(&self) -> [usize; 2] {
-        [0, 1].map(|sample| self.list.iter().filter(|cell| cell.sample == sample).count())
-    }
-
     /// The cells of each unit, as ranges of the list.
     pub fn units(&self) -> impl Iterator<Item = std::ops::Range<usize>> {
         self.list.chunk_by(|a, b| a.unit == b.unit).scan(0, |end, unit| {
@@ -152,19 +146,11 @@ impl Cells {
                 *largest = entry;
             }
         };
-        let (bins, mut cells) = (Bins::new(self.sizes, self.seed), Vec::new());
-        for (sample, first_row, first_cell) in [(0, 0, 0), (1, self.sizes[0], self.counts()[0])] {
-            let given = self.scheme.cells_of_rows(self.sizes, sample)?;
-            for start in (0..self.sizes[sample]).step_by(CHUNK_ROWS) {
-                let rows = start..self.sizes[sample].min(start + CHUNK_ROWS);
-                cells.clear();
-                match &given {
-                    Some(given) => cells.extend(given[rows.clone()].iter().map(|&c| c as usize)),
-                    None => bins.deals[sample].find_cells(rows.clone(), &mut cells),
-                }
-                rows.zip(&cells).for_each(|(row, cell)| offer(first_row + row, first_cell + cell));
-                workers.tick(20.0 * cells.len() as f64)?;
-            }
+        for first in (0..self.n_rows()).step_by(CHUNK_ROWS) {
+            let rows = first..self.n_rows().min(first + CHUNK_ROWS);
+            let cells = self.scheme.cells_of_rows(rows.clone());
+            rows.zip(&cells).for_each(|(row, &cell)| offer(row, cell as usize));
+            workers.tick(20.0 * cells.len() as f64)?;
         }
         let rows = |heap: BinaryHeap<(u64, u64, usize)>| {
             heap.into_sorted_vec().into_iter().map(|(_, _, row)| row).collect()

@@ -6,24 +6,24 @@
 use std::collections::HashMap;
 use std::ops::Range;
 
-use super::bands::{Bands, MOST_BANDS, Scale};
-use super::cells::{Cells, PURPOSE};
-use crate::error::{Result, refuse};
-use crate::landmarks::{Block, Values};
+use super::cells::PURPOSE;
+use super::scores::{Bands, MOST_BANDS, Scale};
+use crate::error::Result;
+use crate::layout::{Block, Layout, Values};
 use crate::memory;
 use crate::parallel::Workers;
 use crate::samples::Sample;
-use crate::tables::{CodedRows, Feature, cells_of_rows, find_bands};
+use crate::tables::{CodedRows, Feature, find_bands};
 
 /// Of sparse rows, only the columns in most use are scored.
 const MOST_SPARSE_COLUMNS: usize = 1024;
-/// These are all pairs of 32 columns.
+/// The most pairs of columns that are tested. Up to 32 columns, that is all of them.
 const MOST_PAIRS: usize = 512;
-/// Of more columns that vary, only the first so many are paired.
+/// The pairs are chosen among this many columns: the first that vary.
 const MOST_PAIRED_COLUMNS: usize = 2048;
 /// The rows from which the pairs are chosen.
 const SCREENED_ROWS: usize = 1024;
-/// So many rows stay in the cache while they are read column by column.
+/// The rows that are read together, column by column, while they stay in the cache.
 const CACHED_ROWS: usize = 256;
 /// A chunk has about this many values, and at most this many rows.
 const CHUNK_VALUES: usize = 1 << 22;
@@ -35,10 +35,7 @@ const CODING_COST: f64 = 3.0;
 #[derive(Clone, Debug)]
 #[cfg_attr(feature = "python", derive(pyo3::FromPyObject, pyo3::IntoPyObject), pyo3(from_item_all))]
 pub struct ColumnScores {
-    /// The numbers of rows, and of cells, in x and in y.
-    pub sizes: [usize; 2],
-    pub n_cells: [usize; 2],
-    pub seed: u64,
+    pub layout: Layout,
     /// The columns that are scored, in ascending order. Of dense rows, that is all.
     pub columns: Vec<usize>,
     pub bands: Vec<Bands>,
@@ -47,7 +44,7 @@ pub struct ColumnScores {
 }
 
 impl ColumnScores {
-    pub(super) fn fit(sampled: Sample, cells: &Cells, workers: &Workers) -> Result<Self> {
+    pub(super) fn fit(sampled: Sample, layout: Layout, workers: &Workers) -> Result<Self> {
         let (columns, n_rows) = (scored_columns(sampled), sampled.n_rows());
         let scattered;
         let values = if sampled.is_sparse() {
@@ -68,8 +65,7 @@ impl ColumnScores {
         let tasks = bands.iter_mut().enumerate();
         workers.run(tasks, cost * width as f64, || Ok(Vec::new()), fit_column)?;
 
-        let (sizes, n_cells, seed) = (cells.sizes, cells.counts(), cells.seed);
-        let mut this = Self { sizes, n_cells, seed, columns, bands, pairs: Vec::new() };
+        let mut this = Self { layout, columns, bands, pairs: Vec::new() };
         // The sampled rows are in random order.
         let levels = this.levels(Values::Float64(values), 0..n_rows.min(SCREENED_ROWS), workers)?;
         let varying = this.scores().filter(|&(column, _)| this.bands[column].varies);
@@ -98,7 +94,7 @@ impl ColumnScores {
 
     /// The factors, and the pairs of them whose products are the [`Self::n_features`].
     fn factors(&self) -> (Vec<Feature<'_, i16>>, Vec<[u32; 2]>) {
-        /// Each stretch of this is 1 in a single band.
+        /// From `MOST_BANDS - band` on, this is 1 for that band and 0 for the others.
         static INDICATORS: [i16; 2 * MOST_BANDS] = {
             let mut values = [0; 2 * MOST_BANDS];
             values[MOST_BANDS] = 1;
@@ -114,34 +110,23 @@ impl ColumnScores {
         (factors, products.map(|pair| pair.map(|factor| factor as u32)).collect())
     }
 
-    /// The block's sums for each cell of its sample and each feature, in two's complement. With
-    /// groups, `cells` is the block's part of [`super::OmnibusTest::cells_of_rows`].
+    /// The block's sums for each cell of its sample and each feature, in two's complement.
     ///
     /// Dense values are not checked here. The caller has done that in sampling them, or in the
     /// pass over the landmarks.
-    pub fn sums(&self, block: Block, cells: Option<&[u32]>, workers: &Workers) -> Result<Vec<u64>> {
-        let Block { values, sample, first_row } = block;
-        let (n_rows, n_cells) = (self.count_rows(values)?, self.n_cells[sample]);
-        let fits = first_row.saturating_add(n_rows) <= self.sizes[sample]
-            && cells.is_none_or(|cells| {
-                cells.len() == n_rows && cells.iter().all(|&cell| (cell as usize) < n_cells)
-            });
-        if !fits {
-            refuse!("a block of x or y has more rows than its shape says; rebuild the array");
-        }
+    pub fn sums(&self, block: Block, workers: &Workers) -> Result<Vec<u64>> {
+        let block_cells = self.layout.cells_of(block)?;
+        let (n_rows, n_cells) = (block_cells.n_rows, block_cells.n_cells);
         let ((factors, products), width) = (self.factors(), self.columns.len());
         let chunk_rows = (CHUNK_VALUES / width).clamp(CACHED_ROWS, CHUNK_ROWS);
         let cost = n_rows as f64 * (CODING_COST * width as f64 + 1.5 * factors.len() as f64);
         workers.expect(cost);
         let zeros = || memory::filled(0u64, n_cells * products.len(), PURPOSE);
         let add_chunk = |totals: &mut Vec<u64>, first: usize| {
-            let rows = first..n_rows.min(first + chunk_rows);
-            let cells = cells.map(|cells| cells[rows.clone()].to_vec()).unwrap_or_else(|| {
-                let positions = first_row + rows.start..first_row + rows.end;
-                let cells = cells_of_rows(self.sizes, self.seed, sample, positions);
-                cells.into_iter().map(|cell| cell - (sample * self.n_cells[0]) as u32).collect()
-            });
-            let levels = self.levels(values, rows, workers)?;
+            let (rows, mut cells) = (first..n_rows.min(first + chunk_rows), Vec::new());
+            block_cells.find(rows.clone(), &mut cells);
+            let cells = Vec::from_iter(cells.into_iter().map(|cell| cell as u32));
+            let levels = self.levels(block.values, rows, workers)?;
             let sums =
                 coded(&levels).product_sums((&cells, n_cells), &factors, &products, workers)?;
             totals.iter_mut().zip(sums).for_each(|(to, sum)| *to = to.wrapping_add_signed(sum));
@@ -153,27 +138,6 @@ impl ColumnScores {
             totals.iter_mut().zip(sums).for_each(|(to, sum)| *to = to.wrapping_add(sum));
         }
         Ok(totals)
-    }
-
-    /// Each cell's part of the total sums of x and of y.
-    pub(super) fn cut_into_cells<'a>(&self, sums: [&'a [u64]; 2]) -> Result<Vec<&'a [u64]>> {
-        let n_features = self.n_features();
-        if sums.map(<[u64]>::len) != self.n_cells.map(|count| count * n_features) {
-            refuse!("the sums do not belong to this test's plan");
-        }
-        Ok(sums.iter().flat_map(|sums| sums.chunks_exact(n_features)).collect())
-    }
-
-    fn count_rows(&self, values: Values) -> Result<usize> {
-        let len = match values {
-            Values::Float32(values) => values.len(),
-            Values::Float64(values) => values.len(),
-            Values::Sparse(rows) => return Ok(rows.n_rows()),
-        };
-        if !len.is_multiple_of(self.columns.len()) {
-            refuse!("a block of x or y lacks the columns or the storage of the other rows");
-        }
-        Ok(len / self.columns.len())
     }
 
     /// For each scored column, the bands of these rows.

@@ -82,7 +82,7 @@ impl Evidence {
         Self { n_splits, coverage: 1.0, tallies: Default::default() }
     }
 
-    /// Fails if so many splits cannot be held. Ask before the long pass over the rows.
+    /// Fails if the statistics of all splits cannot be held. Ask before the long pass over the rows.
     pub fn check_room(n_splits: usize) -> Result<()> {
         memory::with_capacity::<[u8; BYTES_PER_SPLIT]>(n_splits, PURPOSE).map(drop)
     }

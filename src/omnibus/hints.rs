@@ -1,4 +1,5 @@
-//! What the columns' sums say of the kind of difference. Unlike the test, this tells x from y.
+//! What the columns' sums say of the kind of difference. Unlike the test, this may use the sample
+//! that a row came from.
 
 use super::cells::{Cells, Motion};
 use super::columns::ColumnScores;
@@ -22,12 +23,14 @@ pub struct Hints {
 }
 
 impl Hints {
-    /// `sum` takes a cell and a feature. The last are the observed squared standard scores.
+    /// `sum` takes a cell and a feature. `of_columns` and `of_pairs` are the observed split's squared
+    /// standard scores.
     pub(super) fn new(
         scores: &ColumnScores,
         cells: &Cells,
         sum: impl Fn(usize, usize) -> f64,
-        [of_columns, of_pairs]: [Vec<f64>; 2],
+        of_columns: Vec<f64>,
+        of_pairs: Vec<f64>,
     ) -> Self {
         let moves = |unit: &std::ops::Range<usize>| cells.list[unit.start].motion != Motion::Fixed;
         let n_units = cells.units().filter(moves).count() as f64;
@@ -44,7 +47,7 @@ impl Hints {
 
 /// The places of at most `most` squared scores that are far above all others, and beyond chance.
 fn standing_out(squares: Vec<f64>, n_units: f64, most: usize) -> Vec<usize> {
-    // The largest of so many exceeds this less than one time in 100.
+    // By chance, the largest of the squares exceeds this less than one time in 100.
     let chance = 2.0 * (50.0 * squares.len() as f64).ln();
     // A difference widens the splits' own spread, so no square exceeds the number of units, and
     // large ones look alike. Against the spread within the samples, as in Student's t, they do not.

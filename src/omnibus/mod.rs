@@ -10,36 +10,34 @@
 //! 3. [`OmnibusTest::conclude`] adds the views that need the sampled rows' distances. If those are
 //!    not all rows, the sums of a [`LandmarkTest`] extend the kernel's views to the others.
 
-mod bands;
 mod cells;
 mod columns;
 mod evidence;
 mod hints;
 mod nearby;
-mod ranks;
+mod scores;
 mod statistics;
 mod whitened;
 
-pub use bands::Bands;
 pub use columns::ColumnScores;
-pub use evidence::ViewResult;
-pub use hints::Hints;
 
-use crate::error::{Result, refuse};
+use crate::error::Result;
 use crate::geometry::{Geometry, Passes};
 use crate::groups::Groups;
 use crate::landmarks::LandmarkTest;
+use crate::layout::Layout;
 use crate::parallel::Workers;
 use crate::permutation::Permutations;
 use crate::samples::{Pooled, Sample};
 use cells::Cells;
-use evidence::{Evidence, View};
+use evidence::{Evidence, View, ViewResult};
+use hints::Hints;
 use nearby::Nearby;
 use statistics::{Census, Marks, Matrix};
 use whitened::whitened;
 
-/// However few of the rows are sampled, their statistics keep this share of their weight, since
-/// they see finer detail than the landmarks.
+/// The statistics of the sampled rows count by their share of all rows, but at least this much,
+/// since they see finer detail than the landmarks.
 const LEAST_COVERAGE: f64 = 0.25;
 /// A kernel that sums to less than this over all pairs sees only the closest pair or two.
 const LEAST_KERNEL_SUM: f64 = 2.0;
@@ -69,16 +67,13 @@ pub struct OmnibusTest {
 }
 
 impl OmnibusTest {
+    /// Each sample has at least two rows, and there is at least one permutation.
     pub fn new(
         sizes: [usize; 2],
         groups: Option<&Groups>,
         permutations: Permutations,
         workers: &Workers,
     ) -> Result<Self> {
-        if permutations.count == 0 || sizes.iter().any(|&size| size < 2) {
-            refuse!("n_permutations must be at least 1, and each sample needs at least two rows");
-        }
-        groups.map_or(Ok(()), |groups| groups.check_sizes(sizes))?;
         let cells = Cells::new(sizes, groups, permutations)?;
         Evidence::check_room(cells.splits.len())?;
         let rows = cells.sample_rows(groups, workers)?;
@@ -88,13 +83,8 @@ impl OmnibusTest {
 
     /// `sampled` holds the [`Self::sampled_rows`].
     pub fn fit(&self, sampled: Sample, workers: &Workers) -> Result<ColumnScores> {
-        self.check_sampled(sampled)?;
-        ColumnScores::fit(sampled, &self.cells, workers)
-    }
-
-    /// With groups, the cell of each row of one sample, counted from the sample's first cell.
-    pub fn cells_of_rows(&self, sample: usize) -> Result<Option<Vec<u32>>> {
-        self.cells.scheme.cells_of_rows(self.cells.sizes, sample)
+        let Cells { scheme, sizes, seed, .. } = &self.cells;
+        ColumnScores::fit(sampled, Layout::new(*sizes, &scheme.cells(), *seed, sampled), workers)
     }
 
     /// `sums` are the total [`ColumnScores::sums`] of x and of y.
@@ -105,7 +95,6 @@ impl OmnibusTest {
         landmarks: Option<Landmarks>,
         workers: &Workers,
     ) -> Result<OmnibusResult> {
-        self.check_sampled(sampled)?;
         let (cells, n_splits) = (&self.cells, self.cells.splits.len());
         let pooled = Pooled::alone(sampled)?;
         let mut geometry = Geometry::new(pooled, Passes::Several, workers)?;
@@ -118,7 +107,7 @@ impl OmnibusTest {
 
         let hints = add_columns(scores, sums, &all, &mut evidence)?;
         if let Some(landmarks) = landmarks {
-            add_landmarks(landmarks, cells, &all, &mut evidence)?;
+            add_landmarks(landmarks, &all, &mut evidence)?;
         }
         if let Some(nearby) = nearby {
             let share = self.sampled_rows.len() as f64 / cells.n_rows() as f64;
@@ -132,13 +121,6 @@ impl OmnibusTest {
         let n_permutations = n_splits - usize::from(!exact);
         Ok(OmnibusResult { pvalue, views, hints, n_permutations, exact })
     }
-
-    fn check_sampled(&self, sampled: Sample) -> Result<()> {
-        if sampled.n_rows() != self.sampled_rows.len() {
-            refuse!("the sampled rows do not belong to this test");
-        }
-        Ok(())
-    }
 }
 
 /// Adds the views of the columns' scores, and returns what they say of the kind of difference.
@@ -148,7 +130,8 @@ fn add_columns(
     all: &Census,
     evidence: &mut Evidence,
 ) -> Result<Hints> {
-    let sums = all.cells().rearranged(scores.cut_into_cells(sums)?);
+    let n_features = scores.n_features();
+    let sums = all.cells().rearranged(scores.layout.cut(sums, 0..n_features, n_features)?);
     let width = scores.columns.len();
     let sum = |cell: usize, feature: usize| sums[cell][feature] as i64 as f64;
     let shifts = all.linear(width, sum)?;
@@ -171,7 +154,7 @@ fn add_columns(
     for (column, square) in scales.observed.into_iter().enumerate().chain(of_heaps) {
         of_columns[column] = of_columns[column].max(square);
     }
-    Ok(Hints::new(scores, all.cells(), sum, [of_columns, pairs.observed]))
+    Ok(Hints::new(scores, all.cells(), sum, of_columns, pairs.observed))
 }
 
 /// Adds the views of the sampled rows' distances.
@@ -197,20 +180,12 @@ fn add_nearby(nearby: Nearby, census: &Census, evidence: &mut Evidence) -> Resul
 }
 
 /// Adds the kernel's views of all rows. A landmark's surroundings stand in for a row's neighbors.
-fn add_landmarks(
-    (test, sums): Landmarks,
-    cells: &Cells,
-    all: &Census,
-    evidence: &mut Evidence,
-) -> Result<()> {
-    let n_bandwidths = test.plan.bandwidths.len();
-    for bandwidth in 0..n_bandwidths {
+fn add_landmarks((test, sums): Landmarks, all: &Census, evidence: &mut Evidence) -> Result<()> {
+    let (cells, n_bandwidths) = (all.cells(), test.bandwidths.len());
+    for (index, &bandwidth) in test.bandwidths.iter().enumerate() {
         let [at_landmarks, products] = test.cell_sums(sums, bandwidth, all.workers())?;
-        if products.len() != cells.len() {
-            refuse!("the landmarks do not belong to this test");
-        }
         let products = cells.rearranged(products.into_iter().map(|row| cells.rearranged(row)));
-        if bandwidth == 0 {
+        if index == 0 {
             add_median_kernel(products, all, evidence)?;
             continue;
         }

@@ -8,7 +8,7 @@ use std::ops::Range;
 use fearless_simd::{dispatch, f64x8, prelude::*};
 
 use super::cells::{Cells, PURPOSE};
-use super::ranks::normal_scores;
+use super::scores::normal_scores;
 use super::statistics::{Matrix, matrix};
 use crate::error::Result;
 use crate::geometry::{Bandwidth, Geometry};
@@ -23,7 +23,7 @@ const N_BANDWIDTHS: usize = 7;
 /// The sizes of a row's neighborhoods. All but the first also make a patch.
 const NEIGHBORHOODS: [usize; 3] = [10, 40, 160];
 const MOST_PATCH_CENTERS: usize = 1024;
-/// One row in so many is used to guess the reach of a neighborhood.
+/// The reach of a row's neighborhoods is guessed from the first 1 / this of the rows.
 const PROBED_SHARE: usize = 10;
 /// Squared distances are cut off here, so that an outlier leaves the other rows their digits.
 const FARTHEST: f64 = 1e4;

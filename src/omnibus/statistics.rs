@@ -3,18 +3,20 @@
 
 use fearless_simd::{dispatch, f32x16, prelude::*};
 
-use super::cells::{Cells, Motion};
+use super::cells::{Cell, Cells, Motion};
 use super::evidence::PURPOSE;
+use crate::block_sums::cells::Submatrix;
 use crate::block_sums::quadratic::{self, marked_pairs};
 use crate::block_sums::tables::{BUILD_COST, LOOKUP_COST, Tables};
 use crate::blocks::{Blocks, Counts};
 use crate::error::Result;
+use crate::groups::Members;
 use crate::memory;
 use crate::parallel::Workers;
 use crate::permutation::mean_and_deviation;
 use crate::simd::Aligned;
 use crate::splits::{Batch, GROUP};
-use crate::tile::{self, Panel, SIZE, Scratch, Tiled, Visit};
+use crate::tile::{self, SIZE};
 
 const BATCH_LEN: usize = 65 * GROUP;
 /// Splits differ only by rounding if their MMD² varies by less than this share of a typical entry,
@@ -56,18 +58,11 @@ pub struct Marks<'a> {
 impl<'a> Marks<'a> {
     pub fn new(cells: &'a Cells, workers: &'a Workers<'a>) -> Result<Self> {
         let (splits, marked_sample) = (&cells.splits, usize::from(cells.sizes[0] > cells.sizes[1]));
-        let (mut positions, mut flips) = (Vec::new(), vec![0; cells.len().div_ceil(SIZE)]);
-        for (index, cell) in cells.list.iter().enumerate() {
-            let (position, is_set) = splits.bit_of(cell.unit);
-            positions.push(position);
-            let is_marked = cell.sample == marked_sample;
-            flips[index / SIZE] |= u32::from(is_set != is_marked) << (index % SIZE);
-        }
+        let member = |cell: &Cell| (splits.bit_of(cell.unit), cell.sample == marked_sample);
+        let members = Members::new(cells.list.iter().map(member))?;
         let batch = |first: usize| {
             let numbers = first..splits.len().min(first + BATCH_LEN);
-            let mut batch = splits.batch(numbers, workers)?.reordered(&positions, workers)?;
-            batch.flip(&flips);
-            Ok(batch)
+            members.marks(&splits.batch(numbers, workers)?, workers)
         };
         let batches = (0..splits.len()).step_by(BATCH_LEN).map(batch).collect::<Result<_>>()?;
         Ok(Self { cells, marked_sample, batches, workers })
@@ -81,7 +76,8 @@ impl<'a> Marks<'a> {
     }
 }
 
-/// The splits of cells with certain numbers of rows: all, or the sampled ones.
+/// The splits, with each cell's number of rows and each split's numbers of pairs. A test has one
+/// census of all rows, and one of the sampled rows.
 pub struct Census<'a> {
     marks: &'a Marks<'a>,
     pub sizes: Vec<f64>,
@@ -140,8 +136,8 @@ impl<'a> Census<'a> {
         let (total, n_pairs) = (row_sums.iter().sum::<f64>(), self.counts[0].pairs.total());
         let typical = sums.iter().flatten().map(|sum| sum.abs()).sum::<f64>() / n_pairs;
 
-        let (mut values, matrix) = (self.marks.sums(&row_sums)?, Tiles(&sums));
-        let cost = quadratic_cost(sums.len(), values.len());
+        let (mut values, matrix) = (self.marks.sums(&row_sums)?, Submatrix::whole(sums));
+        let cost = quadratic_cost(row_sums.len(), values.len());
         let tasks = values.chunks_mut(BATCH_LEN).zip(self.counts.chunks(BATCH_LEN));
         let evaluate = |(): &mut (), ((values, counts), batch): ((&mut [f64], &[Counts]), _)| {
             let within = marked_pairs(&matrix, batch, self.workers())?;
@@ -193,7 +189,7 @@ impl<'a> Census<'a> {
                 workers.tick(linear_cost(block.len(), SIZE, batch.padded_len()))?;
             }
         }
-        // Float32 is enough to compare splits, but not to show that they are all the same.
+        // Splits that are all the same still differ by float32's rounding, which must not be ranked.
         for values in [&mut squares.largest, &mut squares.total] {
             let (mean, deviation) = mean_and_deviation(values);
             if deviation <= 1e-3 * mean {
@@ -287,28 +283,5 @@ fn add_squares<S: Simd>(
         let (a, b) = (a * a, b * b);
         *largest = largest.max(a.max(b).reduce_max().into());
         *total += f64::from((a + b).reduce_sum());
-    }
-}
-
-struct Tiles<'a>(&'a Matrix);
-
-impl Tiled for Tiles<'_> {
-    fn n_rows(&self) -> usize {
-        self.0.len()
-    }
-
-    fn tile_cost(&self) -> f64 {
-        200.0
-    }
-
-    fn visit_panel(&self, panel: Panel, scratch: &mut Scratch, visit: Visit) -> Result<()> {
-        for place in panel.places() {
-            for (entries, row) in scratch.tile.0.iter_mut().zip(&self.0[place.block * SIZE..]) {
-                entries[..panel.width].copy_from_slice(&row[panel.index * SIZE..][..panel.width]);
-            }
-            scratch.tile.clear_unused(place);
-            visit(place, &mut scratch.tile)?;
-        }
-        Ok(())
     }
 }

@@ -19,6 +19,7 @@ pub struct Null {
 
 /// The size of the difference between the observed samples.
 #[derive(Clone, Copy, Debug, PartialEq)]
+#[cfg_attr(feature = "python", derive(pyo3::IntoPyObject))]
 pub struct Effect {
     /// The unbiased MMD², whatever the test's estimator.
     pub estimate: f64,

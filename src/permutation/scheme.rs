@@ -1,12 +1,13 @@
 //! What a test permutes.
 
+use std::ops::Range;
+
 use super::Permutations;
 use super::evaluator::Evaluator;
 use crate::bins::{Bins, Cell};
 use crate::blocks::Estimator;
 use crate::error::{Result, refuse};
 use crate::groups::{Buckets, GroupBins, GroupSplits, Groups};
-use crate::memory;
 use crate::parallel::Workers;
 use crate::splits::Splits;
 
@@ -20,6 +21,7 @@ pub enum Scheme<'a> {
 impl Scheme<'_> {
     /// Bins of rows, or of whole `groups`.
     pub fn dealt(sizes: [usize; 2], groups: Option<&Groups>, seed: u64) -> Result<Self> {
+        groups.map_or(Ok(()), |groups| groups.check_sizes(sizes))?;
         Ok(match groups {
             Some(groups) => Self::GroupBins(GroupBins::dealt(groups, seed)?),
             None => Self::Bins(Bins::new(sizes, seed)),
@@ -52,12 +54,13 @@ impl Scheme<'_> {
         }
     }
 
-    /// With bins of groups, the cell of each row of one sample, counted from that sample's first.
-    pub fn cells_of_rows(&self, sizes: [usize; 2], sample: usize) -> Result<Option<Vec<u32>>> {
-        let Self::GroupBins(GroupBins { bins, cell_of_row, .. }) = self else { return Ok(None) };
-        let (x, y) = cell_of_row.split_at(sizes[0]);
-        let (cells, first) = if sample == 0 { (x, 0) } else { (y, bins.n_members_of_x as u32) };
-        memory::collect(cells.iter().map(|cell| cell - first), cells.len(), "the bins").map(Some)
+    /// The places among [`Self::cells`] of some of the pooled rows.
+    pub fn cells_of_rows(&self, rows: Range<usize>) -> Vec<u32> {
+        match self {
+            Self::Rows | Self::Groups(_) => Vec::new(),
+            Self::Bins(bins) => bins.cells_of_rows(rows),
+            Self::GroupBins(bins) => bins.cell_of_row[rows].to_vec(),
+        }
     }
 
     /// If there are cells, the pooled rows cell by cell.

@@ -1,6 +1,7 @@
 //! The extension module `fast_mmd._core`. It converts, releases the GIL and maps errors.
 
 mod arguments;
+mod blocks;
 mod engine;
 mod landmarks;
 mod omnibus;
@@ -16,10 +17,14 @@ mod _core {
         KernelRule, Labels, Rows, Settings, estimator, groups, kernel_rule, pool,
     };
     use super::engine::{run, threads};
-    use super::results::{AdaptiveFields, TestFields, Vector, adaptive_fields, test_fields};
+    use super::results::{AdaptiveFields, Array, TestFields};
 
     #[pymodule_export]
-    use super::landmarks::{LandmarkTest, landmark_sums, sampled_rows};
+    use super::{
+        blocks::{block_sums, cells_of_groups},
+        landmarks::{LandmarkTest, sampled_rows},
+        omnibus::OmnibusTest,
+    };
 
     #[pymodule_export]
     use super::tables::{
@@ -29,9 +34,6 @@ mod _core {
 
     #[pymodule_export]
     const KERNEL_UNIT: f64 = crate::tables::KERNEL_UNIT;
-
-    #[pymodule_export]
-    use super::omnibus::{OmnibusTest, column_sums};
 
     #[pymodule_export]
     const VERSION: &str = env!("CARGO_PKG_VERSION");
@@ -85,7 +87,7 @@ mod _core {
         own_sample: Option<usize>,
         kernel: KernelRule,
         n_threads: Option<usize>,
-    ) -> PyResult<Vector<'py>> {
+    ) -> PyResult<Array<'py>> {
         let (pooled, at) = (pool(&samples)?, crate::Points { rows: at.view("at")?, own_sample });
         let values = run(py, n_threads, None, |workers| {
             crate::witness(pooled, at, kernel_rule(kernel), workers)
@@ -106,7 +108,7 @@ mod _core {
         let result = run(py, settings.n_threads, Some(&on_progress), |workers| {
             crate::mmd_test(pooled, rule, settings.design(groups.as_ref()), workers)
         })?;
-        Ok(test_fields(py, result))
+        Ok(TestFields::new(py, result))
     }
 
     #[pyfunction]
@@ -121,7 +123,7 @@ mod _core {
         let result = run(py, settings.n_threads, Some(&on_progress), |workers| {
             crate::mmd_test_precomputed(kernel, n_x, estimator, settings.permutations(), workers)
         })?;
-        Ok(test_fields(py, result))
+        Ok(TestFields::new(py, result))
     }
 
     #[pyfunction]
@@ -141,6 +143,6 @@ mod _core {
                 workers,
             )
         })?;
-        Ok(adaptive_fields(py, result))
+        Ok(AdaptiveFields::new(py, result))
     }
 }

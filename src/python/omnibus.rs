@@ -1,30 +1,14 @@
-//! The steps of the omnibus test. Python fetches the rows, so that they can live anywhere.
+//! The steps of the omnibus test, before and after the blocks are summed.
 
-use numpy::{IntoPyArray, PyArray1, PyReadonlyArray1};
+use numpy::PyArray1;
 use pyo3::prelude::*;
 
 use super::arguments::{Labels, Rows, Settings, groups};
+use super::blocks::Totals;
 use super::engine::run;
-use super::landmarks::{BlockRows, LandmarkTest, Sums};
-use crate::{Block, ColumnScores, OmnibusResult};
-
-/// The sums of a block of `rows`. `place` is as in `landmark_sums`.
-#[pyfunction]
-pub fn column_sums<'py>(
-    py: Python<'py>,
-    scores: ColumnScores,
-    rows: BlockRows,
-    place: (usize, usize, Option<PyReadonlyArray1<u32>>),
-    n_threads: Option<usize>,
-    on_progress: Py<PyAny>,
-) -> PyResult<Bound<'py, PyArray1<u64>>> {
-    let (sample, first_row, cells) = place;
-    let block = Block { values: rows.values(["x", "y"][sample])?, sample, first_row };
-    let cells = cells.as_ref().map(|cells| cells.as_slice()).transpose()?;
-    let sums =
-        run(py, n_threads, Some(&on_progress), |workers| scores.sums(block, cells, workers))?;
-    Ok(sums.into_pyarray(py))
-}
+use super::landmarks::LandmarkTest;
+use super::results::Array;
+use crate::{ColumnScores, OmnibusResult};
 
 #[pyclass(frozen, module = "fast_mmd._core")]
 pub struct OmnibusTest {
@@ -48,7 +32,7 @@ impl OmnibusTest {
         Ok(Self { test, n_threads })
     }
 
-    fn sampled_rows<'py>(&self, py: Python<'py>) -> Bound<'py, PyArray1<i64>> {
+    fn sampled_rows<'py>(&self, py: Python<'py>) -> Array<'py, i64> {
         PyArray1::from_iter(py, self.test.sampled_rows.iter().map(|&row| row as i64))
     }
 
@@ -57,26 +41,17 @@ impl OmnibusTest {
         run(py, self.n_threads, None, |workers| self.test.fit(sampled, workers))
     }
 
-    fn cells_of_rows<'py>(
-        &self,
-        py: Python<'py>,
-        sample: usize,
-    ) -> PyResult<Option<Bound<'py, PyArray1<u32>>>> {
-        Ok(self.test.cells_of_rows(sample)?.map(|cells| cells.into_pyarray(py)))
-    }
-
     fn conclude(
         &self,
         py: Python<'_>,
         sampled: Rows,
-        columns: (ColumnScores, Sums),
-        landmarks: Option<(PyRef<LandmarkTest>, Sums)>,
+        columns: (ColumnScores, Totals),
+        landmarks: Option<(PyRef<LandmarkTest>, Totals)>,
         on_progress: Py<PyAny>,
     ) -> PyResult<OmnibusResult> {
-        let (sampled, (scores, sums)) = (sampled.view("x or y")?, &columns);
-        let columns = (scores, [sums.0.as_slice()?, sums.1.as_slice()?]);
+        let (sampled, columns) = (sampled.view("x or y")?, (&columns.0, columns.1.slices()?));
         let landmarks = match &landmarks {
-            Some((own, sums)) => Some((&own.test, [sums.0.as_slice()?, sums.1.as_slice()?])),
+            Some((own, sums)) => Some((&own.test, sums.slices()?)),
             None => None,
         };
         run(py, self.n_threads, Some(&on_progress), |workers| {

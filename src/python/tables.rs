@@ -1,12 +1,12 @@
 //! The steps of the comparison of tables. Python reads the blocks, so that they can live anywhere.
 
-use numpy::{Element, IntoPyArray, PyArray1, PyReadonlyArray1, PyReadonlyArray2};
+use numpy::{Element, IntoPyArray, PyReadonlyArray1, PyReadonlyArray2};
 use pyo3::prelude::*;
 
 use super::engine::run;
+use super::results::Array;
 use crate::tables::{self, CodedRows, DealtSplits, Feature, Gap, Landmarks, Stretch};
 
-type Array<'py, T> = Bound<'py, PyArray1<T>>;
 type Levels<'py> = Vec<PyReadonlyArray1<'py, u16>>;
 type Features<'py, T> = Vec<(usize, PyReadonlyArray1<'py, T>)>;
 /// Each row's cell, and the number of cells.

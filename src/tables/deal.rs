@@ -32,8 +32,9 @@ impl DealtSplits {
         Self::new(&Scheme::dealt(sizes, None, seed)?, (n_permutations, seed), workers)
     }
 
-    /// Deals so many groups of x alone, of y alone and of both. This also returns the cell of each
-    /// of their parts: those in x and then those in y, each time with the shared groups last.
+    /// Deals groups. `counts` has those of x alone, of y alone and of both. A *part* is a group's
+    /// rows in one sample, and this also returns each part's cell: first those in x, then those in
+    /// y, each time with the shared groups last.
     pub fn of_groups(
         counts: [usize; 3],
         n_permutations: usize,
@@ -78,9 +79,6 @@ impl DealtSplits {
 
 /// The cells that [`DealtSplits::of_rows`] gave to these rows of one sample.
 pub fn cells_of_rows(sizes: [usize; 2], seed: u64, sample: usize, rows: Range<usize>) -> Vec<u32> {
-    let Bins { deals } = Bins::new(sizes, seed);
-    let mut cells = Vec::with_capacity(rows.len());
-    deals[sample].find_cells(rows, &mut cells);
-    let first = sample * deals[0].n_cells();
-    cells.into_iter().map(|cell| (first + cell) as u32).collect()
+    let first = sample * sizes[0];
+    Bins::new(sizes, seed).cells_of_rows(first + rows.start..first + rows.end)
 }

@@ -11,15 +11,15 @@ use crate::error::Result;
 use crate::groups::Buckets;
 use crate::memory;
 use crate::parallel::Workers;
+use crate::simd::ROUNDER_32;
 
 /// Kernel values are summed as whole multiples of the inverse of this.
 pub const KERNEL_UNIT: f64 = (1 << 22) as f64;
 
-/// Adding this to a small float rounds it to an integer, which lands in the low bits.
-const ROUNDER: f32 = 1.5 * (1 << 23) as f32;
-/// So many kernel values, or products of two features of at most 2047 in size, fit in 32 bits.
+/// The rows that are summed in 32 bits. That holds their kernel values, and their products of two
+/// features of up to ±2047.
 const RUN: usize = 256;
-/// The distances to so many landmarks stay in registers.
+/// The landmarks whose distances from one row are in registers together.
 const STRIP: usize = 64;
 
 /// A column, and a value for each of its levels.
@@ -103,7 +103,7 @@ impl CodedRows<'_> {
         self.columns.first().map_or(0, |levels| levels.len())
     }
 
-    /// Calls `visit` with each cell and the sorted rows, for each short run of that cell's rows.
+    /// Sorts the rows by cell, and calls `visit` with a cell, those rows and a [`RUN`] of its own.
     /// The rows of cell number `n_cells` are left out.
     fn for_each_run(
         &self,
@@ -169,8 +169,8 @@ impl CodedRows<'_> {
                 |_, strip, distances| {
                     for (sums, own) in strips[strip].as_chunks_mut().0.iter_mut().zip(distances) {
                         let scaled = kernel(simd, own, rate) * KERNEL_UNIT as f32;
-                        let rounded: u32x16<_> = (scaled + ROUNDER).to_bits();
-                        let whole = rounded - ROUNDER.to_bits();
+                        let rounded: u32x16<_> = (scaled + ROUNDER_32).to_bits();
+                        let whole = rounded - ROUNDER_32.to_bits();
                         (u32x16::load_array_ref(simd, sums) + whole).store_array(sums);
                     }
                 },
@@ -259,8 +259,8 @@ fn add_products(vectors: &[[i16; RUN]], len: usize, products: &[[u32; 2]], sums:
 fn kernel<S: Simd>(simd: S, distances: f32x16<S>, rate: f32) -> f32x16<S> {
     // With a whole n and |r| ≤ ln(2) / 2, the result is 2^n e^r.
     let power = (distances * (-rate * LOG2_E)).max(f32x16::splat(simd, -60.0));
-    let rounded = power + ROUNDER;
-    let r = (power - (rounded - ROUNDER)) * LN_2;
+    let rounded = power + ROUNDER_32;
+    let r = (power - (rounded - ROUNDER_32)) * LN_2;
     let mut series = f32x16::splat(simd, 1.0 / 720.0);
     for term in [1.0 / 120.0, 1.0 / 24.0, 1.0 / 6.0, 0.5, 1.0, 1.0] {
         series = series * r + term;

@@ -269,7 +269,17 @@ def test_too_many_landmarks_are_a_memory_error():
 def test_auto_gives_the_result_of_the_method_that_it_names(shape, options, method):
     x, y = np.random.default_rng(0).standard_normal((2, *shape), np.float32)
     options = options | {"n_permutations": 19, "random_state": 0}
-    assert mmd_test(x, y, method="auto", **options) == mmd_test(x, y, method=method, **options)
+    landmarks = {"n_landmarks": 256} if (shape[1], method) == (3, "sketch") else {}
+    expected = mmd_test(x, y, method=method, **landmarks, **options)
+    assert mmd_test(x, y, method="auto", **options) == expected
+
+
+def test_auto_keeps_the_mmd_of_a_change_of_correlation_in_narrow_rows():
+    x, y = np.random.default_rng(0).normal(size=(2, 9000, 10))
+    y[:, 1] = 0.7 * y[:, 0] + 0.51**0.5 * y[:, 1]
+    result = mmd_test(x, y, method="auto", n_permutations=1, random_state=0)
+    assert result.method == "sketch"
+    assert result.statistic == pytest.approx(mmd2(x, y, bandwidth=result.bandwidth), rel=0.05)
 
 
 @pytest.mark.parametrize("form", [sparse.csr_array, da.from_array])

@@ -174,6 +174,19 @@ def test_a_large_change_of_one_column_stands_out_from_slight_ones_of_all():
     assert seeded(x, y + np.array([0.1, 2, 0.1, 0.1])).columns == (1,)
 
 
+def test_a_column_in_other_units_is_named_although_it_swamps_the_distances():
+    x, y = normal(300, 10)
+    y[:, 3] *= 1000
+    assert seeded(x, y).columns == (3,)
+
+
+def test_a_change_of_every_column_is_not_told_as_one_of_a_few():
+    x, y = normal(300, 10)
+    result = seeded(x, (4 * y).round() / 4)
+    assert (result.view, result.columns) == ("columns", ())
+    assert "No one column clearly stands out" in " ".join(str(result).split())
+
+
 def test_a_few_rows_are_not_lost_among_many():
     x, y = normal(20_000, 3)
     assert seeded(x, 0.02 * y[:15]).pvalue == seeded(0.02 * y[:15], x).pvalue == 0.001

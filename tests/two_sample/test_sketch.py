@@ -29,8 +29,9 @@ def parts(pooled, factor=1.0):
     settings = make_settings(None, [factor], method="sketch", **options)
     pool = pooled[_core.sampled_rows(len(pooled), len(pooled), 0)]
     test = _core.LandmarkTest(pool, (2, len(pool) - 2), None, 256, settings)
-    subspace, (bandwidth,) = test.plan()["subspace"], test.plan()["bandwidths"]
-    landmarks = pool[test.landmarks][subspace["kept"]]
+    (part,) = test.plan()["parts"]
+    subspace, (bandwidth,) = part["subspace"], part["bandwidths"]
+    landmarks = pool[test.landmarks()][part["kept"]]
     return landmarks, subspace["center"], np.reshape(subspace["axes"], (-1, 16)), bandwidth
 
 

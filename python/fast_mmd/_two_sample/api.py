@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Literal
 from fast_mmd import _core
 from fast_mmd._options import check_choice, check_count, check_threads
 from fast_mmd._progress import ProgressBar
-from fast_mmd._two_sample import cautions
+from fast_mmd._two_sample import artifacts, cautions
 from fast_mmd._two_sample.arrays import as_matrix, as_samples, as_vector
 from fast_mmd._two_sample.methods import start
 from fast_mmd._two_sample.results import AdaptiveTestResult, MMDTestResult
@@ -25,7 +25,12 @@ if TYPE_CHECKING:
 
     from fast_mmd._options import RandomState
     from fast_mmd._progress import Progress
+    from fast_mmd._two_sample.landmarks import LandmarkRun
+    from fast_mmd._two_sample.methods import ExactRun
     from fast_mmd._two_sample.settings import Kernel, Method, MMDSettings
+
+# Copies widen the statistic's noise in proportion to their share, so a few do little harm.
+_COPIED_SHARE = 0.05
 
 
 def mmd2(
@@ -122,7 +127,8 @@ def mmd_test(
         "landmarks" also projects the kernel on a random sample of the rows [3]_, and takes the
         median from a sample. Its time is linear in the rows, where the others' is quadratic.
         "sketch" is linear too, finds rare rows more often, and on wide rows such as embeddings is
-        dozens of times as fast. "auto" picks "full", "binned" or "sketch" by the samples' size.
+        dozens of times as fast. "auto" picks "full", "binned" or "sketch" by the samples' size,
+        and gives the sketch of up to 32 columns `n_landmarks=256`.
     n_landmarks : int, optional
         For "landmarks": by default twice the columns, but from 256 to 2,048, or to 1,024 for
         sparse rows. More cost time and lose less power. At most, every row is one. "sketch" adds
@@ -160,8 +166,9 @@ def mmd_test(
         At the start, if the test will take over a minute and another method is faster, if one
         column of a frame swamps the rest, or if the groups are too few, unlike in size, split
         unevenly or unable to change sides. At the end, if the kernel is about 0 or 1 for every
-        pair of rows, if the sketch or the landmarks capture little of its variance, or if the
-        samples are far more alike than independent ones.
+        pair of rows, if the sketch or the landmarks capture little of its variance, if the samples
+        are far more alike than independent ones, or if a difference may come from rounding or from
+        copies of rows.
 
     References
     ----------
@@ -208,8 +215,7 @@ def mmd_test(
     with _bar(progress) as bar:
         run, settings = start(x, y, (x_groups, y_groups), settings, bar.move_to)
         fields = run.single()
-    if fields[-1] and x_groups is None:
-        cautions.warn_too_alike()
+    _screen(run, fields, fields["bandwidth"], has_groups=x_groups is not None)
     return _test_result(fields, settings)
 
 
@@ -314,9 +320,9 @@ def adaptive_mmd_test(
     with _bar(progress) as bar:
         run, settings = start(x, y, (x_groups, y_groups), settings, bar.move_to)
         fields = run.adaptive()
-    if fields[-1] and x_groups is None:
-        cautions.warn_too_alike()
-    return AdaptiveTestResult(*fields[:-1], settings.method)
+    _screen(run, fields, fields["bandwidths"].min(), has_groups=x_groups is not None)
+    del fields["is_too_alike"]
+    return AdaptiveTestResult(**fields, method=settings.method)
 
 
 def mmd_test_precomputed(
@@ -436,16 +442,29 @@ def _bar(progress: Progress) -> ProgressBar:
     return ProgressBar(progress, 1.0, "MMD test")
 
 
-def _test_result(fields: _core._TestFields, settings: MMDSettings) -> MMDTestResult:
-    statistic, pvalue, null, bandwidth, exact, (estimate, standard_error, _), _ = fields
+def _screen(
+    run: ExactRun | LandmarkRun, fields: _core._Fields, bandwidth: float | None, *, has_groups: bool
+) -> None:
+    """Warn if copies of rows or rounding, and not the distributions, may decide the p-value."""
+    if fields["is_too_alike"] and not has_groups:
+        cautions.warn_too_alike()
+    if fields["pvalue"] <= cautions.ALPHA:
+        x, y = run.rows_at_hand()
+        if bandwidth is not None:
+            artifacts.screen_rounding(x, y, bandwidth)
+        if not has_groups:
+            artifacts.screen_repeats(x, y, _COPIED_SHARE)
+
+
+def _test_result(fields: _core._Fields, settings: MMDSettings) -> MMDTestResult:
     return MMDTestResult(
-        statistic,
-        pvalue,
-        null,
-        bandwidth,
-        len(null),
-        exact,
-        settings.method,
-        standard_error,
-        estimate,
+        statistic=fields["statistic"],
+        pvalue=fields["pvalue"],
+        null_distribution=fields["null_distribution"],
+        bandwidth=fields["bandwidth"],
+        n_permutations=len(fields["null_distribution"]),
+        exact=fields["exact"],
+        method=settings.method,
+        standard_error=fields["effect"]["standard_error"],
+        _estimate=fields["effect"]["estimate"],
     )

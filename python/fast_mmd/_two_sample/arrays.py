@@ -53,6 +53,10 @@ def count_rows(rows: _Rows) -> int:
     return len(rows[0]) - 1 if isinstance(rows, tuple) else len(rows)
 
 
+def stored_values(rows: _Rows) -> _Floats:
+    return rows[2] if isinstance(rows, tuple) else rows.ravel()
+
+
 def as_matrix(name: str, values: Any) -> Any:
     """Convert dense values to a C-ordered float64 matrix, with further axes flattened per row."""
     return _as_floats(_flattened(_as_real(name, values)))
@@ -187,9 +191,11 @@ def as_csr(parts: Any) -> _Csr:
     return starts, columns, _as_floats(values), n_columns
 
 
-def take_sparse(parts: Any, positions: Any) -> _Csr:
-    """Return these rows of `(indptr, indices, data, n_columns)`."""
-    starts, columns, values, n_columns = parts
+def take_rows(rows: Any, positions: Any) -> _Rows:
+    """Return some rows of a matrix, or of `(indptr, indices, data, n_columns)`."""
+    if not isinstance(rows, tuple):
+        return rows[positions]
+    starts, columns, values, n_columns = rows
     lengths = starts[positions + 1] - starts[positions]
     new_starts = np.concatenate([[0], lengths.cumsum()])
     stored = np.arange(new_starts[-1]) + np.repeat(starts[positions] - new_starts[:-1], lengths)

@@ -3,31 +3,31 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 import numpy as np
 
 from fast_mmd import _core
 from fast_mmd._two_sample import arrays
+from fast_mmd._two_sample.rounding import Spellings, respell
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
-    from fast_mmd._core import _Numbers, _Plan, _Rows, _Sums
+    from fast_mmd._core import _Numbers, _OnProgress, _Plan, _Rows, _Sums
 
 # A block that must be converted has about this many values.
 _BLOCK_VALUES = 2_000_000
 
 
 class Summing(NamedTuple):
-    """All that is needed, besides a block, to sum it over the landmarks. It can be pickled."""
+    """All that is needed, besides a block, to sum it. It can be pickled."""
 
     plan: _Plan
-    sampled: _Rows
+    landmarks: _Rows | None  # Without them, the plan is for the omnibus test's columns.
     sample: int  # 0 for x and 1 for y
     n_threads: int | None
-    function: Callable[..., _Sums] = _core.landmark_sums
+    spellings: list[Spellings]
 
 
 class RowSource(Protocol):
@@ -40,10 +40,8 @@ class RowSource(Protocol):
     def take(self, positions: NDArray[np.int64]) -> _Rows:
         """Fetch a few rows, and check them."""
 
-    def sums(
-        self, summing: Summing, cells: _Numbers | None, on_progress: Callable[[float], object]
-    ) -> _Sums:
-        """Sum all rows over the landmarks, and report the share that is done.
+    def sums(self, summing: Summing, cells: _Numbers | None, on_progress: _OnProgress) -> _Sums:
+        """Sum all rows, and report the share that is done.
 
         With groups, `cells` says which sum each row goes into.
         """
@@ -60,26 +58,22 @@ class LocalRows:
         self.n_columns = rows[3] if self.is_sparse else math.prod(rows.shape[1:])
 
     def take(self, positions: NDArray[np.int64]) -> _Rows:
-        if self.is_sparse:
-            rows: _Rows = arrays.take_sparse(self._rows, positions)
-        else:
-            rows = arrays.as_matrix(self._name, self._rows[positions])
+        rows = arrays.take_rows(self._rows, positions)
+        if not self.is_sparse:
+            rows = arrays.as_matrix(self._name, rows)
         self._check(rows, positions)
         return rows
 
-    def sums(
-        self, summing: Summing, cells: _Numbers | None, on_progress: Callable[[float], object]
-    ) -> _Sums:
-        plan, sampled, sample, n_threads, function = summing
-        wants_sparse = isinstance(sampled, tuple)
-        step = self._block_rows(wants_sparse)
+    def sums(self, summing: Summing, cells: _Numbers | None, on_progress: _OnProgress) -> _Sums:
+        plan, landmarks, sample, n_threads, spellings = summing
+        wants_sparse = plan["layout"]["is_sparse"]
+        step = self._block_rows(is_converted=wants_sparse or bool(spellings))
 
         def block_sums(start: int) -> _Sums:
             stop = min(start + step, self.n_rows)
-            return function(
-                plan,
-                sampled,
-                self._block(start, stop, wants_sparse),
+            return _core.block_sums(
+                plan if landmarks is None else (plan, landmarks),
+                respell(self._block(start, stop, wants_sparse), spellings),
                 (sample, self._first_row + start, None if cells is None else cells[start:stop]),
                 n_threads,
                 lambda share: on_progress((start + share * (stop - start)) / self.n_rows),
@@ -91,8 +85,8 @@ class LocalRows:
             total += block_sums(start)
         return total
 
-    def _block_rows(self, wants_sparse: bool) -> int:
-        if not wants_sparse and _is_readable(self._rows):
+    def _block_rows(self, *, is_converted: bool) -> int:
+        if not is_converted and _is_readable(self._rows):
             return self.n_rows
         n_values = len(self._rows[2]) if self.is_sparse else self._rows.size
         return max(1, _BLOCK_VALUES * self.n_rows // max(n_values, 1))
@@ -114,7 +108,7 @@ class LocalRows:
 
     def _check(self, rows: _Rows, positions: Any) -> None:
         """Refuse NaN and infinity, and name the row by its position in the whole sample."""
-        values = rows[2] if isinstance(rows, tuple) else rows.ravel()
+        values = arrays.stored_values(rows)
         is_finite = np.isfinite(values)
         if is_finite.all():
             return
@@ -147,4 +141,4 @@ def pool(parts: list[_Rows], order: NDArray[np.int64]) -> _Rows:
     starts, columns, values, widths = zip(*sparse, strict=True)
     lengths = np.concatenate([[0], *map(np.diff, starts)])
     stacked = lengths.cumsum(), np.concatenate(columns), np.concatenate(values), widths[0]
-    return arrays.take_sparse(stacked, order)
+    return arrays.take_rows(stacked, order)

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from fast_mmd._core import _Floats, _Rows
     from fast_mmd._two_sample.groups import Labels
 
-_ALPHA = 0.05
+ALPHA = 0.05
 # A kernel whose values sum to less than this sees only the closest pairs of rows, if any.
 _LEAST_KERNEL_SUM = 1e-4
 # If the kernel's mean is this close to 1, differences between splits drown in rounding.
@@ -166,7 +166,7 @@ def screen_groups(labels: Labels | None) -> None:
     if min(x_only, y_only) + n_shared < 2:
         return  # The engine refuses a sample that is one group.
     smallest = smallest_pvalue(x_only, y_only, 10**6, n_swapped=n_shared)
-    if smallest > _ALPHA:
+    if smallest > ALPHA:
         warn(
             f"with so few groups the p-value cannot be below {smallest:.2g}, whatever the samples. "
             "Label smaller groups, or collect more."

@@ -19,7 +19,7 @@ from fast_mmd._two_sample.blocks import LocalRows, Summing, pool
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
-    from fast_mmd._core import _Numbers, _Rows, _Sums
+    from fast_mmd._core import _Numbers, _OnProgress, _Rows, _Sums
 
 # Sums are added on the workers, this many at a time, until few enough are left to fetch.
 _FAN_IN = 4
@@ -61,9 +61,7 @@ class DaskRows:
             [arrays.to_csr(empty) if self.is_sparse else empty, *compute(*tasks)], order.argsort()
         )
 
-    def sums(
-        self, summing: Summing, cells: _Numbers | None, on_progress: Callable[[float], object]
-    ) -> _Sums:
+    def sums(self, summing: Summing, cells: _Numbers | None, on_progress: _OnProgress) -> _Sums:
         # Dask already runs one task on each of its threads, so a task starts no more by default.
         summing = summing._replace(n_threads=summing.n_threads or 1)
         # As a literal, its tuples and lists are not searched for Dask's keys and calls.
@@ -81,9 +79,7 @@ def open_client() -> Any:
     return client if hasattr(client, "submit") and hasattr(client, "compute") else None
 
 
-def add_up(
-    tasks: list[Any], add: Callable[..., Any], on_progress: Callable[[float], object]
-) -> Any:
+def add_up(tasks: list[Any], add: Callable[..., Any], on_progress: _OnProgress) -> Any:
     """Run delayed `tasks`, and return what `add` makes of all their results, in any order."""
     while len(tasks) > _MOST_FETCHED:
         groups = (tasks[first : first + _FAN_IN] for first in range(0, len(tasks), _FAN_IN))
@@ -100,7 +96,7 @@ def add_up(
 
 
 def _add_on_cluster(
-    client: Any, tasks: list[Any], add: Callable[..., Any], on_progress: Callable[[float], object]
+    client: Any, tasks: list[Any], add: Callable[..., Any], on_progress: _OnProgress
 ) -> Any:
     from distributed import as_completed
 
@@ -132,12 +128,12 @@ def _take(name: str, block: Any, rows: range, positions: NDArray[np.int64]) -> _
 
 def _sums(name: str, block: Any, rows: range, cells: _Numbers | None, shared: literal) -> _Sums:
     # Arrays that came over the network may be misaligned, and converting them aligns them.
-    sampled = shared.data.sampled
-    sampled = (
-        arrays.as_csr(sampled) if isinstance(sampled, tuple) else arrays.as_matrix(name, sampled)
-    )
+    summing = shared.data
+    if isinstance(summing.landmarks, tuple):
+        summing = summing._replace(landmarks=arrays.as_csr(summing.landmarks))
+    elif summing.landmarks is not None:
+        summing = summing._replace(landmarks=arrays.as_matrix(name, summing.landmarks))
     cells = None if cells is None else np.require(cells, requirements=["C", "A"])
-    summing = shared.data._replace(sampled=sampled)
     return _local(name, block, rows).sums(summing, cells, lambda _: None)
 
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -13,12 +12,12 @@ from fast_mmd._two_sample import cautions
 from fast_mmd._two_sample.arrays import as_samples, count_rows, to_csr
 from fast_mmd._two_sample.duration import warn_if_long
 from fast_mmd._two_sample.groups import Labels, number_labels
-from fast_mmd._two_sample.landmarks import LandmarkRun, open_sources
-from fast_mmd._two_sample.settings import LINEAR_METHODS
+from fast_mmd._two_sample.landmarks import FEWEST_LANDMARKS, LandmarkRun
+from fast_mmd._two_sample.settings import LINEAR_METHODS, NARROW_COLUMNS
+from fast_mmd._two_sample.sources import Sources
 
 if TYPE_CHECKING:
-    from fast_mmd._core import _Rows
-    from fast_mmd._two_sample.blocks import RowSource
+    from fast_mmd._core import _OnProgress, _Rows
     from fast_mmd._two_sample.settings import MMDSettings
 
 # "auto" keeps the exact statistic while that takes under about half a second on one core. Seeded
@@ -34,30 +33,35 @@ def start(
     y: Any,
     groups: tuple[Any, Any],
     settings: MMDSettings,
-    on_progress: Callable[[float], object],
+    on_progress: _OnProgress,
 ) -> tuple[ExactRun | LandmarkRun, MMDSettings]:
     """Take in the samples, and return the test and the settings with the method that it uses."""
     names = column_names(x, y)
     if settings.method in ("full", "binned"):
         samples = as_samples(x=x, y=y)
     else:
-        sources = open_sources(x=x, y=y)
+        sources = Sources(x, y)
         if settings.method == "auto":
             settings = settings._replace(method=_choose_method(sources, settings.kernel))
+            if settings.method == "sketch" and sources.n_columns <= NARROW_COLUMNS:
+                # In narrow rows, the weak landmarks that the sketch would drop see correlations.
+                settings = settings._replace(n_landmarks=FEWEST_LANDMARKS)
         if settings.method in LINEAR_METHODS:
-            labels = _labels(groups, *(source.n_rows for source in sources))
-            return LandmarkRun(sources, names, labels, settings, on_progress), settings
-        samples = [source.take(np.arange(source.n_rows)) for source in sources]
-        if any(source.is_sparse for source in sources):
+            run = LandmarkRun(sources, _labels(groups, *sources.sizes), settings, on_progress)
+            if names is not None:
+                cautions.screen_columns(names, *run.rows_at_hand())
+            return run, settings
+        samples = [source.take(np.arange(source.n_rows)) for source in (sources.x, sources.y)]
+        if sources.is_sparse:
             samples = [rows if isinstance(rows, tuple) else to_csr(rows) for rows in samples]
     labels = _labels(groups, *map(count_rows, samples))
     cautions.screen_columns(names, *samples)
     return ExactRun((samples[0], samples[1]), labels, settings, on_progress), settings
 
 
-def _choose_method(sources: list[RowSource], kernel: str) -> str:
-    n_rows, n_columns = sum(source.n_rows for source in sources), sources[0].n_columns
-    if any(source.is_sparse for source in sources):
+def _choose_method(sources: Sources, kernel: str) -> str:
+    n_rows, n_columns = sources.n_rows, sources.n_columns
+    if sources.is_sparse:
         n_columns = min(n_columns, _SPARSE_COLUMNS)
     if n_rows <= _MOST_FULL_ROWS:
         return "full"
@@ -79,23 +83,25 @@ class ExactRun:
         samples: tuple[_Rows, _Rows],
         labels: Labels | None,
         settings: MMDSettings,
-        on_progress: Callable[[float], object],
+        on_progress: _OnProgress,
     ) -> None:
         warn_if_long(*samples, settings)
         self._arguments = samples, labels, settings, on_progress
 
-    def single(self) -> _core._TestFields:
+    def rows_at_hand(self) -> tuple[_Rows, _Rows]:
+        return self._arguments[0]
+
+    def single(self) -> _core._Fields:
         samples, labels, *_ = self._arguments
         fields = _core.mmd_test(*self._arguments)
-        _, _, _, bandwidth, _, (_, _, kernel_sum), _ = fields
+        bandwidth, kernel_sum = fields["bandwidth"], fields["effect"]["kernel_sum"]
         if bandwidth is not None and kernel_sum is not None:
             cautions.screen_kernel_sum(kernel_sum, bandwidth, sum(map(count_rows, samples)), labels)
         return fields
 
-    def adaptive(self) -> _core._AdaptiveFields:
+    def adaptive(self) -> _core._Fields:
         _, _, settings, _ = self._arguments
         fields = _core.adaptive_mmd_test(*self._arguments)
-        statistic, pvalue, *_ = fields
-        if (statistic, pvalue) == (0, 1):
+        if (fields["statistic"], fields["pvalue"]) == (0, 1):
             cautions.screen_factors(settings.factors)
         return fields

@@ -4,30 +4,27 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
 from fast_mmd import _core
 from fast_mmd._containers import column_names
 from fast_mmd._progress import ProgressBar
-from fast_mmd._two_sample import cautions
-from fast_mmd._two_sample.blocks import LocalRows, Summing, pool
+from fast_mmd._two_sample import artifacts, cautions
 from fast_mmd._two_sample.groups import number_labels
-from fast_mmd._two_sample.landmarks import LandmarkRun, open_sources, split_progress
+from fast_mmd._two_sample.landmarks import LandmarkRun
 from fast_mmd._two_sample.omnibus_result import OmnibusResult, make_result
-from fast_mmd._two_sample.settings import make_settings
+from fast_mmd._two_sample.rounding import find_spellings, respell
+from fast_mmd._two_sample.settings import NARROW_COLUMNS, make_settings
+from fast_mmd._two_sample.sources import Sources, split_progress
 
 if TYPE_CHECKING:
-    from numpy.typing import ArrayLike, NDArray
+    from numpy.typing import ArrayLike
 
-    from fast_mmd._core import _ColumnScores, _Rows, _Sums
     from fast_mmd._options import RandomState
     from fast_mmd._progress import Progress
-    from fast_mmd._two_sample.blocks import RowSource
+    from fast_mmd._two_sample.settings import MMDSettings
 
 # Wide rows lie too far apart for a few landmarks to see anything at the smaller bandwidths.
 _FACTORS = [1, 1 / 2, 1 / 4, 1 / 8, 1 / 16, 1 / 32]
 _WIDE_FACTORS = _FACTORS[:3]
-_WIDE_COLUMNS = 32
 # For the progress bar: the last step takes about as long as a pass over this many rows.
 _LAST_STEP_ROWS = 500_000
 # A p-value above this is worth one more pass, to see whether one sample copies the other.
@@ -56,7 +53,8 @@ def omnibus_test(
     ----------
     x, y, x_groups, y_groups, n_permutations, random_state, n_threads, progress
         As in `mmd_test`. The views of columns and pairs ignore units. The others use distances, so
-        they see more if columns in different units are standardized.
+        they see more if columns in different units are standardized. Tied values that differ by
+        under a millionth, as 0.1 does in float32 and in float64, count as equal.
 
     Returns
     -------
@@ -73,7 +71,8 @@ def omnibus_test(
     Warns
     -----
     UserWarning
-        If the groups are too few or unlike in size, or if one sample seems to copy the other.
+        If the groups are too few or unlike in size, if one sample seems to copy the other, or if a
+        difference may come from a sample's copies of its own rows.
 
     Examples
     --------
@@ -93,50 +92,35 @@ def omnibus_test(
         None, [], n_permutations=n_permutations, random_state=random_state, n_threads=n_threads
     )
     with ProgressBar(progress, 1.0, "Omnibus test") as bar:
-        sources = open_sources(x=x, y=y)
-        m, n = (source.n_rows for source in sources)
-        labels = number_labels(x_groups, y_groups, (m, n))
+        sources = Sources(x, y)
+        labels = number_labels(x_groups, y_groups, sources.sizes)
         cautions.screen_groups(labels)
-        test = _core.OmnibusTest((m, n), labels, settings)
+        test = _core.OmnibusTest(sources.sizes, labels, settings)
         positions = test.sampled_rows()
-        sampled = _take(sources, positions)
+        sampled = sources.take(positions)
+        sources.spellings = find_spellings(sampled)
+        sampled = respell(sampled, sources.spellings)
 
-        # The bar follows the times of the sketch's pass, the columns' two, and the last step.
-        has_sketch = len(positions) < m + n
-        stages = split_progress(bar.move_to, [has_sketch * (m + n), m / 3, n / 3, _LAST_STEP_ROWS])
-
+        needs_sketch = len(positions) < sources.n_rows
+        times = needs_sketch * sources.n_rows, sources.n_rows / 3, _LAST_STEP_ROWS
+        on_sketch, on_columns, on_last_step = split_progress(bar.move_to, times)
         sketch = None
-        if has_sketch:
-            factors = _WIDE_FACTORS if sources[0].n_columns > _WIDE_COLUMNS else _FACTORS
+        if needs_sketch:
+            factors = _WIDE_FACTORS if sources.n_columns > NARROW_COLUMNS else _FACTORS
             kernels = settings._replace(method="sketch", factors=factors)
-            sketch = LandmarkRun(sources, None, labels, kernels, stages[0], warns=False).totals()
-        scores = test.fit(sampled)
-        # One row is enough to tell the blocks whether to be sparse.
-        one_row = LocalRows("x or y", sampled).take(np.arange(1))
-        x_sums, y_sums = (
-            source.sums(
-                Summing(scores, one_row, sample, settings.n_threads, _column_sums),
-                test.cells_of_rows(sample),
-                stages[1 + sample],
-            )
-            for sample, source in enumerate(sources)
-        )
-        fields = test.conclude(sampled, (scores, (x_sums, y_sums)), sketch, stages[3])
+            sketch = LandmarkRun(sources, labels, kernels, on_sketch).summed()
+        scores, cells = test.fit(sampled), _core.cells_of_groups(labels, settings.seed)
+        sums = sources.sums(scores, None, cells, settings.n_threads, on_columns)
+        fields = test.conclude(sampled, (scores, sums), sketch, on_last_step)
         if labels is None and fields["pvalue"] > _SUSPICIOUSLY_ALIKE:
-            kernel = settings._replace(method="sketch", factors=[1])
-            if LandmarkRun(sources, None, None, kernel, lambda _: None, warns=False).single()[-1]:
-                cautions.warn_too_alike()
+            _screen_likeness(sources, settings)
+        if labels is None and fields["pvalue"] <= cautions.ALPHA:
+            artifacts.screen_repeats(*sources.by_sample(sampled, positions))
     return make_result(fields, column_names(x, y))
 
 
-def _take(sources: list[RowSource], positions: NDArray[np.int64]) -> _Rows:
-    """Fetch the pooled rows at these positions, in this order."""
-    x, y = sources
-    # Reading in ascending order names the first bad value, and spares a memory map's disk.
-    order = positions.argsort()
-    in_x, in_y = np.split(positions[order], [np.count_nonzero(positions < x.n_rows)])
-    return pool([x.take(in_x), y.take(in_y - x.n_rows)], order.argsort())
-
-
-def _column_sums(scores: _ColumnScores, _: _Rows, *block: Any) -> _Sums:
-    return _core.column_sums(scores, *block)
+def _screen_likeness(sources: Sources, settings: MMDSettings) -> None:
+    settings = settings._replace(method="sketch", factors=[1])
+    test, sums = LandmarkRun(sources, None, settings, lambda _: None).summed()
+    if test.single(sums, lambda _: None)["is_too_alike"]:
+        cautions.warn_too_alike()

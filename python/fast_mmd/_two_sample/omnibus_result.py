@@ -5,12 +5,12 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
+from fast_mmd._two_sample.cautions import ALPHA
 from fast_mmd._wording import quoted, series, wrap
 
 if TYPE_CHECKING:
-    from fast_mmd._core import _OmnibusFields
+    from fast_mmd._core import _Fields
 
-_ALPHA = 0.05
 # What each view sees, from the most specific claim to the least.
 _KINDS = {
     "location": "a broad one, such as a shift of the mean",
@@ -28,7 +28,7 @@ _KINDS = {
 }
 # A specific view is named before a vaguer one that is less than this many times as clear.
 _LEAD = 2
-# A cluster's covariance scores at least this share of what its location does.
+# A cluster gives the view "covariance" at least this share of the score that it gives "location".
 _STRETCH = 0.8
 # With this score, a column does not stand out from the others by chance.
 _BEYOND_CHANCE = 10
@@ -49,7 +49,7 @@ class OmnibusResult:
         The view that best describes the difference, if any has a p-value of at most 0.05. A large
         difference shows in many views, so this is a hint at its kind and not a test of it.
     columns : tuple
-        If `view` is "columns", up to three that differ far more than the rest. If it is "pairs",
+        Any few columns, up to three, that differ far more than the rest. If `view` is "pairs",
         the two whose relation does. They are names for frames, and else positions.
     n_permutations : int
         The number of random splits or, if `exact`, of all.
@@ -79,10 +79,10 @@ class OmnibusResult:
     def __str__(self) -> str:
         splits = "all {:,} splits" if self.exact else "{:,} permutations"
         figures = f"p = {self.pvalue:.3g}, {splits.format(self.n_permutations)}"
-        if self.pvalue <= _ALPHA:
+        if self.pvalue <= ALPHA:
             return wrap(f"The samples differ ({figures}). {self._kind()}")
         caveat = "That does not prove the samples alike."
-        if (self.n_permutations + (not self.exact)) * _ALPHA < 1 + self.exact:
+        if (self.n_permutations + (not self.exact)) * ALPHA < 1 + self.exact:
             caveat = "So few splits can hardly show one."
         return wrap(f"No difference was found at the 5% level ({figures}). {caveat}")
 
@@ -95,19 +95,24 @@ class OmnibusResult:
             words.append(f"Column {names[0]} stands out.")
         elif names:
             words.append(f"Columns {series(names)} stand out.")
-        if others := [name for name, p in self.views.items() if p <= _ALPHA and name != self.view]:
+        elif self.view in ("columns", "pairs"):
+            words.append(f"No one {self.view.removesuffix('s')} clearly stands out.")
+        if others := [name for name, p in self.views.items() if p <= ALPHA and name != self.view]:
             words.append(f"It also shows in: {', '.join(others)}.")
         return " ".join(words)
 
 
-def make_result(fields: _OmnibusFields, names: list[Any] | None) -> OmnibusResult:
+def make_result(fields: _Fields, names: list[Any] | None) -> OmnibusResult:
     """Choose the view and the columns to name. `names` are those of a frame's columns."""
     views = sorted(fields["views"], key=lambda view: (view["pvalue"], -view["score"]))
     scores = {view["name"]: view["score"] for view in views}
-    shown = [view["name"] for view in views if view["pvalue"] <= _ALPHA]
+    shown = [view["name"] for view in views if view["pvalue"] <= ALPHA]
     hints = fields["hints"]
-    view = _best_view(scores, shown, hints)
-    positions = {"columns": hints["columns"], "pairs": hints["pair"]}.get(view or "", [])
+    # In a slight shift of all columns, one often leads by chance, but their sum is then clearer.
+    is_chance = scores.get("columns", 0) < min(scores.get("ranks", 0), _BEYOND_CHANCE)
+    columns = hints["columns"] if "columns" in shown and not is_chance else []
+    view = _best_view(scores, shown, names_columns=bool(columns), moves_whole=hints["moves_whole"])
+    positions = hints["pair"] if view == "pairs" else columns
     return OmnibusResult(
         pvalue=fields["pvalue"],
         views={view["name"]: view["pvalue"] for view in views},
@@ -118,20 +123,20 @@ def make_result(fields: _OmnibusFields, names: list[Any] | None) -> OmnibusResul
     )
 
 
-def _best_view(scores: dict[str, float], shown: list[str], hints: dict[str, Any]) -> str | None:
+def _best_view(
+    scores: dict[str, float], shown: list[str], *, names_columns: bool, moves_whole: bool
+) -> str | None:
     """Return the most specific of the `shown` views that are nearly as clear as the clearest."""
     if not shown:
         return None
     top = max(scores[name] for name in shown)
     clear = [name for name in _KINDS if name in shown and _LEAD * scores[name] >= top]
-    # In a slight shift of all columns, one often leads by chance, but their sum is then clearer.
-    is_chance = scores.get("columns", 0) < min(scores.get("ranks", 0), _BEYOND_CHANCE)
-    if hints["columns"] and "columns" in clear and not is_chance:
+    if names_columns and "columns" in clear:
         return "columns"
     # A cluster off the center moves the mean, but unlike a shift it stretches the rows as clearly.
     moves = _LEAD**2 * scores.get("ranks", 0) >= top
     stretch = max(scores.get("covariance", 0), scores.get("pairs", 0))
-    stretches = stretch >= _STRETCH * scores.get("location", 0) and not hints["moves_whole"]
+    stretches = stretch >= _STRETCH * scores.get("location", 0) and not moves_whole
     if "patches" in shown and moves and stretches:
         return "patches"
     if "ranks" not in clear and clear[0] == "location":

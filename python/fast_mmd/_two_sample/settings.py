@@ -17,6 +17,8 @@ LINEAR_METHODS = ("landmarks", "sketch")
 Kernel: TypeAlias = Literal["gaussian", "laplace", "energy"]
 KERNELS = ("gaussian", "laplace", "energy")
 
+NARROW_COLUMNS = 32  # The sketch splits wider rows along their principal axes.
+
 _DEFAULT_FACTORS = tuple(2.0**power for power in range(-6, 2))
 
 

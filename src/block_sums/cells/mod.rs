@@ -113,11 +113,10 @@ impl CellSums {
 
     /// The statistic as a function of which cells are marked, whatever their sizes.
     pub fn into_uneven_form(self) -> UnevenForm {
-        let cells = Vec::from_iter(0..self.cells.len());
         UnevenForm {
-            diagonal: cells.iter().map(|&cell| self.sums[cell][cell]).collect(),
+            diagonal: (0..self.cells.len()).map(|cell| self.sums[cell][cell]).collect(),
             total: self.observed().total(),
-            matrix: Submatrix { sums: self.sums, cells },
+            matrix: Submatrix::whole(self.sums),
         }
     }
 }
@@ -179,9 +178,15 @@ impl UnevenForm {
 }
 
 /// The sums between some of the cells.
-struct Submatrix {
+pub struct Submatrix {
     sums: Vec<Vec<f64>>,
     cells: Vec<usize>,
+}
+
+impl Submatrix {
+    pub fn whole(sums: Vec<Vec<f64>>) -> Self {
+        Self { cells: (0..sums.len()).collect(), sums }
+    }
 }
 
 impl Tiled for Submatrix {

@@ -1,12 +1,14 @@
 //! Seeded property tests of the engine against the textbook sums, on every instruction set.
 
+mod omnibus;
+
 use std::collections::HashMap;
 
-use fast_mmd::stages::Splits;
-use fast_mmd::{
+use crate::splits::Splits;
+use crate::{
     Bandwidth, Block, Design, Estimator, InstructionSet, LandmarkTest, Method, Permutations,
-    Points, Pooled, Sample, Shape, TestResult, Threads, Uniform, Values, Workers, median_bandwidth,
-    mmd_test, mmd2, sampled_rows, witness,
+    Points, Pooled, Request, Sample, Selection, Shape, TestResult, Threads, Values, Workers,
+    median_bandwidth, mmd_test, mmd2, sampled_rows, witness,
 };
 use rand::prelude::*;
 use rand_distr::{Cauchy, StandardNormal};
@@ -326,6 +328,11 @@ fn the_binned_test_has_the_textbook_statistic() {
     }
 }
 
+fn request(sizes: [usize; 2], factors: &[f64], selection: Selection) -> Request<'_> {
+    let (shape, n_landmarks) = (Shape::Gaussian, 256);
+    Request { sizes, groups: None, seed: 0, shape, length: None, factors, n_landmarks, selection }
+}
+
 #[test]
 fn with_every_row_a_landmark_every_null_value_matches_the_textbook() {
     for (seed, shape) in [[3, 4, 2], [50, 41, 9], [33, 70, 130]].into_iter().enumerate() {
@@ -343,18 +350,12 @@ fn with_every_row_a_landmark_every_null_value_matches_the_textbook() {
             let (workers, kernel) =
                 (&one_thread().using(set), case.kernel(Shape::Gaussian, factor * case.median()));
             for ([sampled, _], values) in sampled.storages().into_iter().zip(storages) {
-                let test = LandmarkTest::new(
-                    sampled,
-                    (sizes, None),
-                    n_rows,
-                    (Shape::Gaussian, None, &[factor]),
-                    0,
-                    workers,
-                )
-                .unwrap();
+                let factors = [factor];
+                let request = request(sizes, &factors, Selection::Uniform);
+                let test = LandmarkTest::new(sampled, &request, workers).unwrap();
                 let [x, y] = [0, 1].map(|sample| {
-                    let block = Block { values: values[sample], sample, first_row: 0 };
-                    test.plan.sums(sampled, block, None, workers).unwrap()
+                    let block = Block { values: values[sample], sample, first_row: 0, cells: None };
+                    test.plan.sums(sampled, block, workers).unwrap()
                 });
                 let result = test.single([&x, &y], Estimator::Unbiased, 20, workers).unwrap();
                 let found = std::iter::once(result.statistic).chain(result.null_distribution);
@@ -387,18 +388,16 @@ fn the_sketch_is_just_below_the_textbook_and_alike_on_every_instruction_set() {
         let order = sampled_rows(n_rows, n_rows, 0).unwrap();
         let (pool, cut) = (take(&order), 130 * n_columns);
         let statistic = |set| {
-            let (workers, rule) = (&one_thread().using(set), (Shape::Gaussian, None, &[1.0][..]));
+            let workers = &one_thread().using(set);
             let pool = Sample::dense("pool", &pool, n_columns).unwrap();
-            let (test, landmarks) =
-                LandmarkTest::sketch(pool, (sizes, None), Uniform::AtMost(256), rule, 0, workers)
-                    .unwrap();
-            assert!(test.plan.subspace.is_some());
-            let landmarks = take(&Vec::from_iter(landmarks.iter().map(|&row| order[row])));
+            let request = request(sizes, &[1.0], Selection::PrunedSketch);
+            let test = LandmarkTest::new(pool, &request, workers).unwrap();
+            assert!(test.plan.parts[0].subspace.is_some());
+            let landmarks = take(&Vec::from_iter(test.landmarks.iter().map(|&row| order[row])));
             let sums = |values, sample| {
                 let landmarks = Sample::dense("landmarks", &landmarks, n_columns).unwrap();
-                test.plan
-                    .sums(landmarks, Block { values, sample, first_row: 0 }, None, workers)
-                    .unwrap()
+                let block = Block { values, sample, first_row: 0, cells: None };
+                test.plan.sums(landmarks, block, workers).unwrap()
             };
             let x = sums(Values::Float32(&narrow[..cut]), 0);
             assert_eq!(x, sums(Values::Float64(&case.values[..cut]), 0), "{}", set.name);

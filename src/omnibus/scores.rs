@@ -1,13 +1,12 @@
-//! A column's values as normal scores.
+//! Normal scores: ranks, spread out as the quantiles of a normal distribution. They ignore units
+//! and outliers, and lose no power on normal data.
 //!
-//! A column is cut into bands at quantiles of the sampled rows, and a value gets its band's mean
-//! score. Equal values are thus always in one band.
-
-use super::ranks::ordered_scores;
+//! To score all rows, a column is cut into *bands* at quantiles of the sampled ones, and a value gets
+//! its band's mean score. A *heap* of many equal values gets a band of its own.
 
 /// The bands are equally wide in scores, so those in the tails hold the fewest rows.
 const N_BANDS: usize = 24;
-/// A heap cuts one of them into three.
+/// A heap in the middle of a band makes three of it.
 pub const MOST_BANDS: usize = N_BANDS + 2;
 /// The whole number that stands for a score of 1.
 const ONE: f64 = 256.0;
@@ -26,7 +25,7 @@ pub struct Bands {
     pub heap: Option<usize>,
 }
 
-/// What the bands of all columns with one number of rows share.
+/// The scores of a column's ranks, which depend only on the number of sampled rows.
 pub struct Scale {
     /// The sum of the scores below each rank.
     running_sums: Vec<f64>,
@@ -79,6 +78,25 @@ impl Scale {
             edges,
         }
     }
+}
+
+/// The scores of `n` distinct values, in ascending order.
+fn ordered_scores(n: usize) -> Vec<f64> {
+    // Tukey's lambda distribution has nearly the quantiles of the normal one.
+    let quantile = |share: f64| 4.91 * (share.powf(0.14) - (1.0 - share).powf(0.14));
+    (0..n).map(|rank| quantile((rank as f64 + 0.5) / n as f64)).collect()
+}
+
+/// The score of each value. Those that are equal, or so but for float32's rounding, share theirs.
+pub fn normal_scores(values: &[f64]) -> Vec<f64> {
+    let mut order = Vec::from_iter(0..values.len());
+    order.sort_unstable_by(|&a, &b| values[a].total_cmp(&values[b]));
+    let (mut ordered, mut scores) = (ordered_scores(values.len()).into_iter(), values.to_vec());
+    for tied in order.chunk_by(|&a, &b| values[b] - values[a] <= 1e-6 * values[b].abs()) {
+        let mean = ordered.by_ref().take(tied.len()).sum::<f64>() / tied.len() as f64;
+        tied.iter().for_each(|&index| scores[index] = mean);
+    }
+    scores
 }
 
 /// The commonest value, such as a cap or one that fills missing cells, unless it is rare. In a column

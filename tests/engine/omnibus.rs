@@ -1,6 +1,6 @@
 //! The omnibus test gives one result, however its work is divided, on every instruction set.
 
-use fast_mmd::{
+use crate::{
     Block, InstructionSet, OmnibusResult, OmnibusTest, Permutations, Sample, Threads, Values,
     Workers,
 };
@@ -33,7 +33,7 @@ fn run(pooled: &[f64], block_rows: usize, workers: &Workers) -> OmnibusResult {
     let [x_sums, y_sums] = [(0, x), (1, y)].map(|(sample, values)| {
         let sums = |(index, values)| {
             let (values, first_row) = (Values::Float64(values), index * block_rows);
-            scores.sums(Block { values, sample, first_row }, None, workers).unwrap()
+            scores.sums(Block { values, sample, first_row, cells: None }, workers).unwrap()
         };
         let add = |a: Vec<u64>, b| a.into_iter().zip(b).map(|(a, b)| a.wrapping_add(b)).collect();
         values.chunks(block_rows * N_COLUMNS).enumerate().map(sums).reduce(add).unwrap()
