@@ -2,6 +2,7 @@
 
 import argparse
 import warnings
+from functools import partial
 
 import numpy as np
 from scipy import signal, stats
@@ -31,6 +32,12 @@ def series(rng, length=1200, block=40):
     return x, y, *(np.arange(2 * length) // block).reshape(2, length)
 
 
+def excerpts(rng):
+    """The same blocks, but each from a series of its own, so that they are independent."""
+    blocks = signal.lfilter([1], [1, -0.8], rng.normal(size=(2, 30, 140, 2)), axis=2)[:, :, 100:]
+    return *blocks.reshape(2, 1200, 2), *(np.arange(2400) // 40).reshape(2, 1200)
+
+
 NULLS = {
     "100 + 100 customers": customers(100, 0),
     "600 + 600 customers": customers(600, 0),
@@ -38,6 +45,8 @@ NULLS = {
     "200 customers, all in both": customers(0, 200),
     "The same in 48 columns": customers(0, 200, n_columns=48),
     "AR(1) at 0.8, 30 + 30 blocks of 40": series,
+    "The same in 10 + 10 blocks of 120": partial(series, block=120),
+    "30 + 30 blocks of 40 that lie far apart": excerpts,
 }
 
 

@@ -1,14 +1,15 @@
 """Measure the methods' power on the same samples: power.py [--data FOLDER].
 
 FOLDER is the one that CONTRIBUTING.md describes. Without it, only made-up data and the digits
-are used. The embeddings need the `images` extra and `tokenizers<1`, and download ResNet-18 and
-MiniLM.
+are used. The embeddings download ResNet-18 and MiniLM, and need two more things in the environment:
+`uv pip install '.[images]' 'tokenizers<1'`.
 """
 
 import argparse
 import tempfile
 import warnings
 from functools import partial
+from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
@@ -82,12 +83,12 @@ def posts(folder, vectorize, weight):
 
 def minilm(texts):
     """Sentence embeddings of the first 64 tokens after each post's headers."""
+    if (cached := CACHE / "minilm.npy").exists():
+        return np.load(cached)
     from huggingface_hub import hf_hub_download
     from onnxruntime import InferenceSession, SessionOptions
     from tokenizers import Tokenizer
 
-    if (cached := CACHE / "minilm.npy").exists():
-        return np.load(cached)
     fetch, options = partial(hf_hub_download, "Xenova/all-MiniLM-L6-v2"), SessionOptions()
     options.intra_op_num_threads = 1
     tokenizer = Tokenizer.from_file(fetch("tokenizer.json"))
@@ -121,6 +122,8 @@ def photographs(folder):
 
 def cases(folder):
     """Each case's name, a function that draws its samples, and its bandwidth factor."""
+    if folder and not (CACHE / "minilm.npy").exists() and not find_spec("tokenizers"):
+        raise SystemExit("--data needs one more package: uv pip install 'tokenizers<1'")
     yield "A mean, 10 columns", normal(10, shift=0.17), 1
     yield "The scale, 10 columns", normal(10, scale=1.05), 1
     yield "A mean, 100 columns", normal(100, shift=0.27), 1

@@ -137,7 +137,7 @@ def test_the_bar_is_drawn_on_request_and_only_then(capsys):
 def test_a_long_test_shows_its_bar_on_a_terminal_only(is_terminal, capsys, monkeypatch):
     monkeypatch.setattr(_progress, "_AUTO_DELAY_SECONDS", 0)
     monkeypatch.setattr(sys.stderr, "isatty", lambda: is_terminal)
-    mmd_test(X, Y, n_permutations=300_000, n_threads=1)
+    mmd_test(X, Y, n_permutations=100_000, n_threads=1)
     assert ("MMD test:" in capsys.readouterr().err) == is_terminal
 
 

@@ -7,6 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from scipy import sparse
+from scipy.spatial.distance import cdist, pdist
 
 import textbook
 from fast_mmd import median_bandwidth, mmd2, mmd_test, witness
@@ -99,7 +100,10 @@ def test_swapping_the_samples_keeps_the_statistic(sizes, n_columns):
     x, y = (rng.normal(size=(size, n_columns)) for size in sizes)
     forward, backward = (mmd_test(*pair, random_state=0) for pair in ((x, y), (y, x)))
     assert forward.statistic == pytest.approx(backward.statistic, abs=1e-14)
-    assert forward.statistic == pytest.approx(textbook.mmd2(x, y, forward.bandwidth), abs=1e-13)
+    # Each pair is taken once, since the whole matrix of 5,000 rows takes seconds.
+    squares = pdist(x, "sqeuclidean"), pdist(y, "sqeuclidean"), cdist(x, y, "sqeuclidean")
+    xx, yy, xy = (np.exp(own / (-2 * forward.bandwidth**2)).mean() for own in squares)
+    assert forward.statistic == pytest.approx(xx + yy - 2 * xy, abs=1e-13)
 
 
 @pytest.mark.parametrize("store", [np.asarray, sparse.csr_array])
