@@ -272,7 +272,7 @@ def test_a_folder_loses_no_part_in_silence(tmp_path, caplog):
 def test_a_named_index_is_a_column_in_a_comparison_and_else_gets_a_note(tmp_path, caplog, index):
     TABLE.set_index(index).to_parquet(path := tmp_path / "a.parquet")
     TABLE.set_index(index, drop=False).to_parquet(both := tmp_path / "b.parquet")
-    frames = read_frames(path, both, TableOptions())
+    frames = read_frames(path, both, TableOptions(with_index=True))
     for frame in (frames.first, frames.second):
         pd.testing.assert_frame_equal(frame.reset_index(drop=True), TABLE, check_like=True)
     with caplog.at_level(logging.INFO):

@@ -11,7 +11,7 @@ from scipy.special import ndtr
 
 from fast_mmd._changes import curves
 from fast_mmd._changes.record import Change, Curve
-from fast_mmd._changes.search import Cut
+from fast_mmd._changes.search import CLEAR_GAP, Cut
 from fast_mmd._changes.series import Family, Feature, Vectors
 from fast_mmd._comparison import effects
 from fast_mmd._comparison.columns import Bands
@@ -22,8 +22,7 @@ from fast_mmd._comparison.sums import CellSums
 from fast_mmd._comparison.traits import Trait
 from fast_mmd._wording import column
 
-_RAMP_ENDS = 8  # A ramp that fills its periods is told by this fraction of it at either end.
-_NOTABLE_GAP = 12  # The squared gap from which a column's other features are told too.
+_RAMP_ENDS = 8  # Where nothing precedes or follows a ramp, an eighth of it stands in.
 _ANY_CHANGE = Alarms(values=True, scan=False, missing=True)
 
 
@@ -122,7 +121,7 @@ class Measurer:
     def _of_vectors(self, event: _Event) -> Told:
         """The effect is the total variation of two normal curves, along the line of the change."""
         family, is_after = event.family, event.is_after
-        assert family.at_random is not None
+        assert family.deviations is not None
         scales = np.sqrt(family.variances.clip(1e-18))
         sums, sizes = family.sums / scales, family.sizes
         sides = event.cells[~is_after], event.cells[is_after]
@@ -130,7 +129,7 @@ class Measurer:
         gap, chance = after - before, sum(len(scales) / sizes[cells].sum() for cells in sides)
         line = gap / max(float(np.linalg.norm(gap)), 1e-12)
         between = np.cov(sums @ line / sizes, fweights=sizes, ddof=0)
-        within = max(np.square(family.at_random / scales @ line).sum() - between, 1e-12)
+        within = max(np.square(family.deviations / scales @ line).sum() - between, 1e-12)
         effect = float(2 * ndtr(np.sqrt(max(gap @ gap - chance, 0) / within) / 2) - 1)
         entry = self._features.columns[family.features[abs(gap).argmax()].entry]
         words = f"the vectors moved, most in {column(entry.name)}"
@@ -154,7 +153,7 @@ def _changed_features(event: _Event) -> list[Feature]:
     """Return a column's features that change at the cut, the surest first."""
     family = event.family
     if family.features[-1].sort == "missing":
-        # Gaps lower every count. Filled in as the other cells are, they lower none.
+        # New missing cells would lower the count of every value, so they are shared out first.
         sums, missing = family.sums.copy(), family.sums[:, -1]
         shares = sums[event.cells].sum(axis=0) / max((family.sizes - missing)[event.cells].sum(), 1)
         is_count = np.array([feature.sort == "count" for feature in family.features])
@@ -164,7 +163,7 @@ def _changed_features(event: _Event) -> list[Feature]:
     first, last = (period - event.before[0] for period in event.cut.span)
     gaps = gaps[max(first - 1, 0) : last].max(axis=0)
     ranking = np.argsort(-gaps, kind="stable")
-    return [family.features[k] for k in ranking if gaps[k] >= min(_NOTABLE_GAP, gaps.max())]
+    return [family.features[k] for k in ranking if gaps[k] >= min(CLEAR_GAP, gaps.max())]
 
 
 def _events(family: Family, cuts: list[Cut]) -> Iterator[_Event]:

@@ -102,10 +102,8 @@ def _changes(record: ChangesRecord) -> Iterator[Finding]:
         subject = "the whole rows" if not change.names else " and ".join(map(column, change.names))
         subject = f"the relation of {subject}" if change.names[1:] else subject
         sizes = figures(change.effect, change.pvalue)
-        is_command = record.settings.source is not None
-        advice, code = bookkeeping_advice(
-            next(iter(change.names), None), change.kind, change.effect or 0, is_command
-        )
+        effect, is_command = change.effect or 0, record.settings.source is not None
+        advice, code = bookkeeping_advice(change.column, change.kind, effect, is_command)
         headline = f"From {record.labels[change.start]}, {subject} changed ({sizes}):"
         yield Finding(headline, f"{sentence(record, change)}.", advice, "mixed", code)
     if rest := [it for it in record.changes if it not in largest]:

@@ -23,14 +23,14 @@ from fast_mmd._comparison.columns import Identifiers
 from fast_mmd._comparison.fit import Features, fit
 from fast_mmd._comparison.inputs import Tables
 from fast_mmd._comparison.sentences import joined
-from fast_mmd._comparison.splits import mixed_deal
-from fast_mmd._comparison.sums import CellSums, Deal, sum_tables
+from fast_mmd._comparison.splits import Deal, mixed_deal
+from fast_mmd._comparison.sums import CellSums, sum_tables
 from fast_mmd._progress import Progress
 from fast_mmd._two_sample import VERSION
 
 _WANDERING_LEVEL = 0.02
-_WATCHED_FEATURES = 2  # Of each column, for wandering, besides its missing cells.
-_LEAST_MISSING = 50  # Two of fewer cells could lie in neighboring periods by chance.
+_WATCHED_FEATURES = 2  # So many of a column's are checked for wandering, and its missing cells.
+_LEAST_MISSING = 50  # Fewer missing cells could fall in neighboring periods by chance.
 _MANY_LEVELS = 20  # The counts of so many are not the same twice by chance.
 _PROGRESS_SHARE = 0.13
 
@@ -140,9 +140,9 @@ def _wandering(series: list[Family], cuts: dict[Family, list[Cut]]) -> list[int]
     for family in (it for it in series if it.name in ("columns", "vectors")):
         for subject, places in family.places().items():
             own = spans.get(subject, [])
-            # On a ramp, a column's later features bend, which is no wandering.
-            has_one = family.jointly or any(end > start for start, end in own)
-            watched = places[: 1 if has_one else _WATCHED_FEATURES]
+            # Under a ramp only the rank rises in a line. The others bend, which is no wandering.
+            has_ramp = any(end > start for start, end in own)
+            watched = places[: 1 if family.jointly or has_ramp else _WATCHED_FEATURES]
             ends_with_missing = family.features[places[-1]].sort == "missing"
             if ends_with_missing and family.sums[:, places[-1]].sum() >= _LEAST_MISSING:
                 watched = list(dict.fromkeys([*watched, places[-1]]))

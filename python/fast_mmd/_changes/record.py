@@ -59,6 +59,11 @@ class Change:
     words: str
     curve: Curve
 
+    @property
+    def column(self) -> Any:
+        """A column's name, a tuple of two for a pair, or None for the whole rows."""
+        return tuple(self.names) if self.names[1:] else next(iter(self.names), None)
+
 
 @dataclass(frozen=True)
 class ChangesRecord:

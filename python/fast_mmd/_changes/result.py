@@ -84,11 +84,10 @@ class TableChanges:
             # Of an hour that the clocks repeat, this is the first.
             is_first = np.ones(len(starts), bool)
             starts = starts.dt.tz_localize(record.zone, is_first, nonexistent="shift_forward")
-        names = [tuple(it.names) if it.names[1:] else next(iter(it.names), None) for it in changes]
         return pd.DataFrame(
             {
                 "start": starts,
-                "column": pd.Series(names, dtype=object),
+                "column": pd.Series([it.column for it in changes], dtype=object),
                 "effect": pd.Series([it.effect for it in changes], dtype=float),
                 "pvalue": pd.Series([it.pvalue for it in changes], dtype=float),
                 "change": pd.Series([findings.sentence(record, it) for it in changes], dtype=str),

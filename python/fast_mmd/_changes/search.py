@@ -16,7 +16,7 @@ _LEAST_ORDERS, _MOST_ORDERS = 999, 20_000_000
 _RESOLUTION = 4  # The least p-value is this many times below the level.
 _FIRST_BATCH = 32
 _FEWEST_PERIODS = 4
-_CLEAR_GAP = 12
+CLEAR_GAP = 12  # A squared standardized gap that chance seldom gives.
 _TIE = 1e-4  # The engine adds in single precision.
 
 
@@ -61,15 +61,18 @@ class Search:
         return least, cuts
 
     def _cut(self, subject: Family, start: int, stop: int, pvalue: float) -> list[Cut]:
-        """Place the main change of some periods that have one, and search both sides of it."""
+        """Place the main change of some periods that have one, and search both sides of it.
+
+        The `lead` feature changed most, and the `steady` one shows best whether that was a ramp.
+        """
         residuals = subject.residuals(start, stop)
         statistics = subject.statistics(residuals)
         lead = steady = int(statistics.argmax())
         # Under a ramp a column's mean rank rises steadily, but a tail's share in a rush.
         if subject.name == "columns" and subject.features[0].sort == "smooth":
-            steady = 0 if statistics[0] > max(statistics[lead] / 3, _CLEAR_GAP) else lead
+            steady = 0 if statistics[0] > max(statistics[lead] / 3, CLEAR_GAP) else lead
         # A change such as a rounding shows weakly in many features, which date it together.
-        is_clear = statistics >= min(_CLEAR_GAP, statistics[lead])
+        is_clear = statistics >= min(CLEAR_GAP, statistics[lead])
         step = int(subject.gaps(residuals)[:, is_clear].sum(axis=1).argmax()) + 1
         shapes = {
             k: Shape(subject.means(k, start, stop), subject.sizes[start:stop], start)
@@ -128,8 +131,9 @@ def _joined(cuts: list[Cut], shape: Shape) -> list[Cut]:
 
 
 def _as_ramp(cuts: list[Cut], shape: Shape) -> list[Cut]:
+    """Replace the cuts near the best ramp by that ramp, if it fits as well as they do."""
     first, last = shape.best_ramp
-    if len(cuts) == 1:  # It was fitted before its neighbors were known.
+    if len(cuts) == 1:  # A lone ramp is fitted again, now between its neighbors.
         is_ramp = cuts[0].span[1] > cuts[0].span[0]
         return [replace(cuts[0], span=(first, last))] if is_ramp else cuts
     reach = (last - first) / 2

@@ -55,7 +55,7 @@ _Series: TypeAlias = tuple[Feature, np.ndarray, float]
 class Family:
     """The `sums` of some features over each period's rows, and their `variances` between rows.
 
-    `share` is its part of alpha. For vectors, `at_random.T @ at_random` is the rows' covariance.
+    `share` is its part of alpha. For vectors, `deviations.T @ deviations` is the rows' covariance.
     """
 
     name: _Name
@@ -64,7 +64,7 @@ class Family:
     sums: np.ndarray
     variances: np.ndarray
     sizes: np.ndarray
-    at_random: np.ndarray | None = None
+    deviations: np.ndarray | None = None
 
     @property
     def jointly(self) -> bool:
@@ -185,7 +185,7 @@ def families(
                 mixed.append(at_random.counts[j] @ values)
         if parts:
             deviations = _deviations(np.column_stack(mixed), at_random.sizes)
-            found.append(replace(_family("vectors", share, parts, sizes), at_random=deviations))
+            found.append(replace(_family("vectors", share, parts, sizes), deviations=deviations))
     found += [_family("pairs", SHARES["pairs"], pairs, sizes)] if pairs else []
     variances = np.square(_deviations(at_random.rows, at_random.sizes)).sum(axis=0)
     labels = [Feature(())] * len(variances)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import argparse
-from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -45,11 +44,11 @@ def add_parser(subparsers: options.Subparsers) -> None:
 
 
 def _run(args: argparse.Namespace) -> int:
-    with tables.running(args, _FILES) as folder:
+    with tables.running(args, _FILES) as paths:
         from fast_mmd._changes import TableChanges
 
         record = _search(args)
-        result, paths = TableChanges(record), [folder / name for name in _FILES] if folder else []
+        result = TableChanges(record)
         tables.report(args, result, _summary(record), result.changes(), paths)
     if args.fail_above is None or not record.differs:
         return 0
@@ -61,32 +60,28 @@ def _search(args: argparse.Namespace) -> ChangesRecord:
     from fast_mmd._changes.pipeline import run_search
     from fast_mmd._changes.record import SearchSettings
     from fast_mmd._comparison.inputs import Tables
-    from fast_mmd._files.blocks import ParquetTable, is_parquet
     from fast_mmd._files.formats import read_sources
     from fast_mmd._files.tables import typed_frames
 
     settings = SearchSettings(args.alpha, args.period, args.seed, str(args.log))
-    reading = replace(options.table_options(args), with_index=True)
-    parquet = ParquetTable(args.log, reading) if is_parquet(args.log) else None
-    (source,) = read_sources([args.log], reading, {args.log: parquet.head} if parquet else None)
+    inputs = tables.Inputs(args, args.log)
+    (source,) = read_sources([args.log], inputs.options, inputs.heads)
     all_names = list(source.columns)
-    time, dropped = (
-        find_name(all_names, args.time, "--time"),
-        find_names(all_names, args.drop, "--drop"),
-    )
+    time = find_name(all_names, args.time, "--time")
+    dropped = find_names(all_names, args.drop, "--drop")
     if time in dropped:
         raise ValueError("--drop names the --time, which is not tested anyway")
     names = [name for name in all_names if name not in dropped]
     declared = find_names(all_names, args.categorical, "--categorical")
-    (frame,) = typed_frames([source], names, declared, reading, real_dates=True)
-    table = tables.as_blocks("table", frame, parquet, args.scheduler is not None)
+    (frame,) = typed_frames([source], names, declared, inputs.options, real_dates=True)
+    table = inputs.as_blocks("table", args.log, frame)
     log = Tables.of((table,), named_among(names, args.categorical), None, time, "time")
     vectors = {
         name: entries
         for name, entries in source.lists.items()
         if entries[0] in frame and frame[entries[0]].dtype.kind == "f"
     }
-    return run_search(log, vectors, settings, tables.n_threads(parquet))
+    return run_search(log, vectors, settings, inputs.n_threads)
 
 
 def _summary(record: ChangesRecord) -> dict[str, Any]:
@@ -95,7 +90,7 @@ def _summary(record: ChangesRecord) -> dict[str, Any]:
     changes = [
         {
             "start": record.labels[change.start],
-            "column": change.names if change.names[1:] else next(iter(change.names), None),
+            "column": change.column,
             "effect": change.effect,
             "pvalue": change.pvalue,
             "change": findings.sentence(record, change),

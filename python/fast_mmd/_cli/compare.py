@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import argparse
-from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -42,11 +41,11 @@ def add_parser(subparsers: options.Subparsers) -> None:
 
 
 def _run(args: argparse.Namespace) -> int:
-    with tables.running(args, _FILES) as folder:
+    with tables.running(args, _FILES) as paths:
         from fast_mmd._comparison import TableComparison, findings
 
         record = _compare(args)
-        comparison, paths = TableComparison(record), [folder / n for n in _FILES] if folder else []
+        comparison = TableComparison(record)
         tables.report(args, comparison, _summary(record), comparison.columns(), paths)
     if args.same_columns and any(reason != "identifier" for _, reason in record.left_out):
         return tables.CHANGED
@@ -61,27 +60,19 @@ def _compare(args: argparse.Namespace) -> ComparisonRecord:
     from fast_mmd._comparison.inputs import Tables
     from fast_mmd._comparison.pipeline import run_comparison
     from fast_mmd._comparison.record import ComparisonSettings
-    from fast_mmd._files.blocks import ParquetTable, is_parquet
     from fast_mmd._files.pairs import read_frames
 
-    reading, paths = options.table_options(args), {"reference": args.a, "current": args.b}
-    # The labels of groups are read as categories, and so must be those of each block.
-    labels = (*reading.categorical, *filter(None, [args.group]))
-    by_blocks = replace(reading, categorical=labels, with_index=True)
-    opened = {path: ParquetTable(path, by_blocks) for path in paths.values() if is_parquet(path)}
-    heads = {path: table.head for path, table in opened.items()}
-    frames = read_frames(args.a, args.b, reading, args.group, read_already=heads)
-    first, second = (
-        tables.as_blocks(name, frame, opened.get(paths[name]), args.scheduler is not None)
-        for name, frame in zip(paths, (frames.first, frames.second), strict=True)
-    )
+    inputs = tables.Inputs(args, args.a, args.b, group=args.group)
+    frames = read_frames(args.a, args.b, inputs.options, args.group, read_already=inputs.heads)
+    first = inputs.as_blocks("reference", args.a, frames.first)
+    second = inputs.as_blocks("current", args.b, frames.second)
     names = list(dict.fromkeys([*first.columns, *second.columns]))
     group = None if args.group is None else find_name(names, args.group, "--group")
     # Other text is not declared, so that identifiers among it are still left out.
     matched = Tables.match(first, second, named_among(names, args.categorical), None, group)
     sources = str(args.a), str(args.b)
     settings = ComparisonSettings(args.alpha, args.permutations, args.seed, sources, command=True)
-    return run_comparison(matched, settings, tables.n_threads(*opened.values()))
+    return run_comparison(matched, settings, inputs.n_threads)
 
 
 def _summary(record: ComparisonRecord) -> dict[str, Any]:

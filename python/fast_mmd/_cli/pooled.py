@@ -42,7 +42,7 @@ def read_pair(
     group: str | None = None,
 ) -> Pair:
     """Read two files, with numbers as floats and categories as text."""
-    frames = read_frames(first, second, options, group, real_dates=False, with_index=False)
+    frames = read_frames(first, second, options, group, real_dates=False)
     files = [(first, frames.first), (second, frames.second)]
     for (path, table), (other_path, other) in (files, files[::-1]):
         if lacking := [name for name in other if name not in table]:

@@ -6,8 +6,9 @@ import argparse
 import json
 import logging
 import math
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -20,7 +21,6 @@ if TYPE_CHECKING:
     import pandas as pd
 
     from fast_mmd._comparison.blocks import BlockTable
-    from fast_mmd._files.blocks import ParquetTable
 
 _log = logging.getLogger(__name__)
 
@@ -62,30 +62,38 @@ def add_run_options(parser: argparse.ArgumentParser, files: Sequence[str]) -> No
 
 
 @contextmanager
-def running(args: argparse.Namespace, files: Sequence[str]) -> Iterator[Path | None]:
-    """Take the folder before any work, so that a refusal comes at once, and join the cluster."""
+def running(args: argparse.Namespace, files: Sequence[str]) -> Iterator[list[Path]]:
+    """Yield the paths of any `--out`, which is taken first so that a refusal comes at once."""
     with ExitStack() as stack:
         folder = args.out and stack.enter_context(prepare_folder(args.out, args.command, files))
         if args.scheduler is not None:
             stack.enter_context(options.workers(args))
-        yield folder
+        yield [folder / name for name in files] if folder else []
 
 
-def as_blocks(
-    name: str, frame: pd.DataFrame, parquet: ParquetTable | None, on_cluster: bool
-) -> BlockTable:
-    """Return the table that was read as `frame`, which for Parquet may be only its head."""
-    from fast_mmd._comparison.blocks import BlockTable
+class Inputs:
+    """A command's files. Of those in Parquet, only the `heads` are read at first."""
 
-    if parquet is None or (parquet.is_whole and not on_cluster):
-        return BlockTable.of(frame, name)
-    columns: list[Hashable] = list(frame.columns)
-    return BlockTable.of_blocks(name, columns, parquet.blocks(frame), "anywhere")
+    def __init__(self, args: argparse.Namespace, *paths: Path, group: str | None = None) -> None:
+        from fast_mmd._files.blocks import ParquetTable, is_parquet
 
+        self.options = replace(options.table_options(args), with_index=True)
+        own = self.options.with_group(group)
+        self._parquet = {path: ParquetTable(path, own) for path in paths if is_parquet(path)}
+        self._on_cluster = args.scheduler is not None
+        self.heads = {path: table.head for path, table in self._parquet.items()}
+        # Each thread that reads a block holds it in memory.
+        are_whole = all(table.is_whole for table in self._parquet.values())
+        self.n_threads = None if are_whole else _READING_THREADS
 
-def n_threads(*tables: ParquetTable | None) -> int | None:
-    """Limit the threads where blocks are read from files, since each holds one in memory."""
-    return _READING_THREADS if any(it and not it.is_whole for it in tables) else None
+    def as_blocks(self, name: str, path: Path, frame: pd.DataFrame) -> BlockTable:
+        """Return the table that was read as `frame`, which for Parquet may be only its head."""
+        from fast_mmd._comparison.blocks import BlockTable
+
+        parquet = self._parquet.get(path)
+        if parquet is None or (parquet.is_whole and not self._on_cluster):
+            return BlockTable.of(frame, name)
+        return BlockTable.of_blocks(name, list(frame), parquet.blocks(frame), "anywhere")
 
 
 def report(

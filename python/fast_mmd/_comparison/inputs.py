@@ -90,7 +90,7 @@ def _named_alike(reference: Any, current: Any) -> tuple[BlockTable, BlockTable]:
         isinstance(data, BlockTable) or column_names(data) is not None
         for data in (reference, current)
     ]
-    # Two lone columns are compared whatever their names.
+    # A lone column, such as a Series, is matched by its name only against a frame.
     if all(are_frames) or (any(are_frames) and len(named) == 2):
         return first, second
     if len(first.columns) != len(second.columns):

@@ -64,15 +64,17 @@ def count_repeats(hashes: list[Hashes], n_rows: tuple[int, int], chance_equal: f
     is_alone = several[::-1] == 0
     is_shared, chance_shared = ~is_alone.any(axis=0), 1 - chances.sum(axis=0)
     repeated = [_repeated(own, n, share) for own, n in zip(counts, n_rows, strict=True)]
-    # In a table of few combinations, any change makes repeated rows that only one table has.
-    thinned = (1 - (1 - min(n_rows) / np.array(n_rows)[:, None]) ** counts).sum(axis=1)
-    fewer, more = np.sort(counts.sum(axis=1) * min(n_rows) / n_rows - thinned)
-    is_odd = chance_equal * sum(n_rows) < _RARELY or more > 2 * fewer
+    # In a table of few combinations, any change makes repeated rows that only one table has. So
+    # repeats are told only if equal rows should be rare, or if one table has twice the other's
+    # once both are thinned to the same number of rows.
+    n_distinct = (1 - (1 - min(n_rows) / np.array(n_rows)[:, None]) ** counts).sum(axis=1)
+    fewer, more = np.sort(counts.sum(axis=1) * min(n_rows) / n_rows - n_distinct)
+    is_suspect = chance_equal * sum(n_rows) < _RARELY or more > 2 * fewer
     return Repeats(
         repeated=(repeated[0], repeated[1]),
         copied=min(round(is_shared.sum() / share), *n_rows),
         exact=share == 1,
-        many_repeated=bool(is_odd) and any(map(_exceeds_chance, is_alone, chances)),
+        many_repeated=bool(is_suspect) and any(map(_exceeds_chance, is_alone, chances)),
         many_copied=_exceeds_chance(is_shared, chance_shared),
     )
 

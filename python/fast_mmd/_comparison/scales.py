@@ -10,8 +10,7 @@ from typing import Any, Literal, TypeAlias
 import numpy as np
 import pandas as pd
 
-from fast_mmd._containers import is_missing
-from fast_mmd._containers.frames import EXACT_INTEGERS
+from fast_mmd._containers import EXACT_INTEGERS, is_missing
 from fast_mmd._domains.columns import Column, as_objects
 from fast_mmd._wording import number
 

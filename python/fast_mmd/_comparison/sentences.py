@@ -101,7 +101,7 @@ class _TraitInquiry(ColumnInquiry):
 
 
 class _CategoryInquiry(ColumnInquiry):
-    """Opens the buckets that differ most, to name the categories that the sample lacked."""
+    """Categories that the sample lacked share buckets. Those that differ most are counted apart."""
 
     def __init__(self, column: Categories, totals: np.ndarray, found: Alarms) -> None:
         super().__init__(column, totals, found)
@@ -138,7 +138,8 @@ class _CategoryInquiry(ColumnInquiry):
     def _describe(self, before: Any, after: Any) -> tuple[list[str], list[str]]:
         labels, counts, ranking = self._ranked(before, after)
         shares, parts = counts / self._sizes[:, None], _chi_square_parts(counts, self._sizes)
-        # New categories count as one, less the vanished ones, which show how many chance gives.
+        # An old category is named only if its part is notable beside that of all new ones. Chance
+        # makes as many vanish as appear, so the part of those that vanished is taken off.
         surplus = parts[counts[0] == 0].sum() - parts[counts[1] == 0].sum()
         largest = parts.max(initial=max(surplus, 0))
         is_notable = (counts[0] > 0) & (counts.sum(axis=0) > 1) & (parts > _NOTABLE_PART * largest)
@@ -442,6 +443,7 @@ def _chi_square_parts(counts: np.ndarray, sizes: Sequence[int] | np.ndarray) -> 
 
 
 def _quarter(low: Any, high: Any) -> Any:
+    """Return a quarter of a band's width, or 0 if that is not finite."""
     return (high - low) / 4 if math.isfinite(high - low) and high > low else 0
 
 

@@ -10,14 +10,13 @@ from __future__ import annotations
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
 
 from fast_mmd import _core
 from fast_mmd._comparison.blocks import BlockTable, Reader
-from fast_mmd._comparison.sums import Deal
 from fast_mmd._containers import as_array
 from fast_mmd._containers.labels import comparable
 from fast_mmd._domains.columns import as_objects
@@ -77,6 +76,11 @@ class LabelDeal:
         return self.by_label[side].to_numpy(np.uint32)[places][codes]
 
 
+#: `sizes` counts each cell's rows. `cells` returns the cell of each of some rows of a table, the
+#: first of which is at `start`, or `len(sizes)` for a row that is in none.
+Deal: TypeAlias = RowDeal | LabelDeal
+
+
 def split_rows(n_rows: tuple[int, int], n_permutations: int, seed: int) -> Splits:
     """Deal and split rows that are independent."""
     units = *n_rows, 0
@@ -85,7 +89,7 @@ def split_rows(n_rows: tuple[int, int], n_permutations: int, seed: int) -> Split
 
 
 def mixed_deal(n_rows: int, seed: int) -> RowDeal:
-    """Deal one table's rows at random, as those of the first of two such tables would be."""
+    """Deal one table's rows at random. The engine deals two tables, so it gets this one twice."""
     sizes = split_rows((n_rows, n_rows), 1, seed).deal.sizes
     return RowDeal(sizes[: len(sizes) // 2], (n_rows, n_rows), seed)
 
@@ -118,10 +122,7 @@ def split_groups(
 
 
 def count_labels(table: BlockTable, column: Hashable, reader: Reader, label: Any = None) -> Any:
-    """Return the number of rows with each label, and of those with none.
-
-    `label` turns some cells into their labels, if those are not the cells themselves.
-    """
+    """Count the rows with each label, and those with none. `label` is as in `LabelDeal`."""
     parts, n_missing = reader.fold(table, [column], partial(_count_labels, column, label), 0.02)
     labels = _plain_index(np.concatenate([as_objects(pd.Series(own)) for own, _ in parts]))
     codes, distinct = pd.factorize(labels)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -15,19 +15,9 @@ from fast_mmd._comparison.blocks import Reader, merge
 from fast_mmd._comparison.features import Moments, Pair, whiten
 from fast_mmd._comparison.fit import Features, Fit
 from fast_mmd._comparison.inputs import Tables
+from fast_mmd._comparison.splits import Deal
 
 _PROGRESS_SHARE = 0.5
-
-
-class Deal(Protocol):
-    """A way to deal rows into cells. It can be pickled."""
-
-    @property
-    def sizes(self) -> np.ndarray:
-        """The number of rows in each cell."""
-
-    def cells(self, side: int, rows: pd.DataFrame, start: int) -> np.ndarray:
-        """Return the cell of each of a table's rows from `start` on, or `len(sizes)` for none."""
 
 
 @dataclass(frozen=True, eq=False)

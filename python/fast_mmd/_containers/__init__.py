@@ -11,6 +11,8 @@ from typing import Any
 
 import numpy as np
 
+EXACT_INTEGERS = 2**53  # From here on, a float stands for several integers.
+
 
 def is_from(data: Any, module: str, *classes: str) -> bool:
     """Tell whether `data` is of one of a module's classes, without importing the module."""

@@ -10,8 +10,7 @@ import numpy as np
 import pandas as pd
 
 from fast_mmd import _containers as containers
-
-EXACT_INTEGERS = 2**53  # From here on, a float stands for several integers.
+from fast_mmd._containers import EXACT_INTEGERS
 
 
 def has_names(data: Any) -> bool:

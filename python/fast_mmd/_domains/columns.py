@@ -14,8 +14,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fast_mmd._containers import is_missing
-from fast_mmd._containers.frames import EXACT_INTEGERS, infer_types, is_long_integer
+from fast_mmd._containers import EXACT_INTEGERS, is_missing
+from fast_mmd._containers.frames import infer_types, is_long_integer
 
 #: The code of a category that a column does not know.
 UNKNOWN = -1

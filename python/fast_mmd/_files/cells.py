@@ -31,7 +31,6 @@ MISSING_AMONG_NUMBERS = MISSING | _in_any_case("none", "missing")
 
 TRUTHS = {"true": True, "false": False}
 INTEGER = re.compile(r"[+-]?\d{1,100}")
-EXACT_INTEGERS = 2**53  # From here on, a float stands for several integers.
 OTHER_MARK = {".": ",", ",": "."}
 _SPACERS = " '\u2019\u00a0\u2009\u202f"
 _WIDE_POINT = "\uff0e"  # As typed with Chinese or Japanese digits.

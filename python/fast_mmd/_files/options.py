@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 MAX_BYTES = 3 * 10**9  # Unpacked, where the file is compressed.
 MAX_COLUMNS = 20_000
@@ -44,6 +44,10 @@ class TableOptions:
     as_pandas: bool = False
     as_text: tuple[str, ...] = ()
     codes_as_numbers: bool = False
+
+    def with_group(self, group: str | None) -> TableOptions:
+        """Declare a column of labels to be categories, so that "007" and "7" stay apart."""
+        return self if group is None else replace(self, categorical=(*self.categorical, group))
 
     @property
     def not_numbers(self) -> list[str]:

@@ -41,21 +41,16 @@ def read_frames(
     group: str | None = None,
     *,
     real_dates: bool = True,
-    with_index: bool = True,
     read_already: Mapping[Path, SourceFile] | None = None,
 ) -> Frames:
     """Read two files, and match their columns by name, or by position if one has no header.
 
     `group` names a column of labels. Unless `real_dates`, dates are ISO 8601 text, and times of day
-    and durations are seconds. `with_index` is as in `TableOptions`, and `read_already` as in
-    `read_sources`.
+    and durations are seconds. `read_already` is as in `read_sources`.
     """
-    options = replace(options, with_index=with_index)
-    if group is not None:
-        if named_among([group], options.drop):
-            raise ValueError("--drop names the --group, which is not compared anyway")
-        # As categories, the labels "007" and "7" stay apart.
-        options = replace(options, categorical=(*options.categorical, group))
+    if group is not None and named_among([group], options.drop):
+        raise ValueError("--drop names the --group, which is not compared anyway")
+    options = options.with_group(group)
     if first == second == STANDARD_INPUT:
         raise ValueError("only one of the two files can be '-', the standard input")
     one, other = read_sources([first, second], options, read_already)

@@ -9,7 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from fast_mmd._files.cells import EXACT_INTEGERS, INTEGER, TRUTHS, Cell, parse_number
+from fast_mmd._containers import EXACT_INTEGERS
+from fast_mmd._files.cells import INTEGER, TRUTHS, Cell, parse_number
 from fast_mmd._files.columns.column import Arrays, FileColumn, spread_alike
 
 _WHOLE_WITH_ZEROS = re.compile(r"(?P<whole>-?(?:0|[1-9]\d*))(?P<mark>[.,])(?P<zeros>0+)")

@@ -9,7 +9,8 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from fast_mmd._files.cells import EXACT_INTEGERS, INTEGER, TRUTHS, Cell, fits_both_marks
+from fast_mmd._containers import EXACT_INTEGERS
+from fast_mmd._files.cells import INTEGER, TRUTHS, Cell, fits_both_marks
 from fast_mmd._files.columns.column import Arrays, FileColumn, spread_alike
 from fast_mmd._files.dates import is_date
 from fast_mmd._files.sources import SAMPLE_ROWS, Parsed
