@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import textwrap
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
 _MAX_PLOTS = 12
 _PLOT_INCHES = 8, 2.3
 _MAX_LABELED = 3
+_LABEL_WIDTH = 24
 
 
 def title(change: Change) -> str:
@@ -80,7 +82,10 @@ def draw(ax: Axes, record: ChangesRecord, changes: Sequence[Change]) -> None:
     if curve.is_share:
         ax.yaxis.set_major_formatter(lambda share, _: f"{100 * share:.4g}%")
     low, high = ax.get_ylim()
-    ax.set(ylabel=literal(curve.label), ylim=(low, high + 0.12 * (high - low)))
+    ax.set(
+        ylabel=literal(textwrap.fill(curve.label, _LABEL_WIDTH)),
+        ylim=(low, high + 0.12 * (high - low)),
+    )
     ax.set_title(literal(title(changes[0])) if changes else "Whole rows", loc="left")
 
 

@@ -41,7 +41,8 @@ def compare_tables(
     One permutation test covers each column's values and missing cells, the relations between
     pairs of columns, and whole rows. If the tables come from one distribution, the chance of any
     alarm is at most `alpha`. Numbers and dates count by their ranks, so units do not matter, and a
-    scan finds placeholders, caps and rounding. The time is linear in the rows.
+    scan finds placeholders and caps. Rounding and another time zone are found too. The time is
+    linear in the rows.
 
     Parameters
     ----------
@@ -49,8 +50,8 @@ def compare_tables(
         pandas, Polars, Arrow or Dask tables, or arrays, with numbers, categories, dates and missing
         cells. Columns are matched by name, and those of an array by position. Columns that only
         one table has are named in the result and left out, and identifiers are tested only for
-        missing cells. Dask frames and Polars' lazy frames are read a block at a time, so they may
-        have any size.
+        missing cells and a placeholder. Dask frames and Polars' lazy frames are read a block at a
+        time, so they may have any size.
     categorical : list of column names or positions, optional
         Columns to compare as categories, even if they hold numbers or look like identifiers.
     ignore : list of column names or positions, optional

@@ -91,7 +91,7 @@ class TableComparison:
             would have to change to make it alike in both tables, beyond what chance gives. `pvalue`
             is adjusted for everything else that was tested, `differs` says whether it is at most
             `alpha`, and `change` puts the difference in words. An identifier is listed only if it
-            has missing cells.
+            has missing cells or a placeholder.
         """
         alpha = self._record.settings.alpha
         rows = [
