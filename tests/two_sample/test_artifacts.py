@@ -93,3 +93,18 @@ def test_independent_rows_that_repeat_get_no_warning(test):
         (x, with_zeros),
     ]:
         assert seeded(*samples, test).pvalue == 0.01
+
+
+@pytest.mark.parametrize("method", ["landmarks", "sketch"])
+def test_a_sample_too_small_to_reach_the_pool_needs_no_screening(method):
+    many = normal(200_000, 2)[0]
+    few = 0.1 * many[:12] + 1.5
+    for samples in (few, many), (many, few):
+        assert seeded(*samples, mmd_test, method=method).pvalue == 0.01
+
+
+@pytest.mark.parametrize("test", [mmd_test, adaptive_mmd_test, omnibus_test])
+def test_ties_at_the_ends_of_float64_overflow_nothing(test):
+    x, y = normal(60)
+    x[:5], x[5:10] = np.nan_to_num(-np.inf), np.nan_to_num(np.inf)
+    assert seeded(x, y + 2, test).pvalue == 0.01

@@ -320,7 +320,7 @@ def adaptive_mmd_test(
     with _bar(progress) as bar:
         run, settings = start(x, y, (x_groups, y_groups), settings, bar.move_to)
         fields = run.adaptive()
-    _screen(run, fields, fields["bandwidths"].min(), has_groups=x_groups is not None)
+    _screen(run, fields, float(fields["bandwidths"].min()), has_groups=x_groups is not None)
     del fields["is_too_alike"]
     return AdaptiveTestResult(**fields, method=settings.method)
 

@@ -12,7 +12,7 @@ from fast_mmd._two_sample.cautions import warn
 from fast_mmd._two_sample.rounding import TOLERANCE, find_spellings
 
 if TYPE_CHECKING:
-    from fast_mmd._core import _Rows
+    from fast_mmd._core import _Floats, _Rows
 
 # Fewer repeated rows than this can hardly cause a rejection.
 _FEWEST_REPEATED = 4
@@ -23,13 +23,13 @@ _ODD = np.uint64(0x9E3779B97F4A7C15)
 
 def screen_rounding(x: _Rows, y: _Rows, bandwidth: float) -> None:
     """Warn if the bandwidth is so small that the kernel sees the rounding of tied values."""
-    values = stored_values(x)
-    reach = TOLERANCE * (values.size / count_rows(x)) ** 0.5
-    if not values.size or bandwidth > reach * abs(values).max():
+    # The pool of a linear method may lack the rows of a small sample.
+    rows = max(x, y, key=count_rows)
+    values = stored_values(rows)
+    if bandwidth / TOLERANCE > (values.size / count_rows(rows)) ** 0.5 * _largest(values):
         return
-    for column, lows, highs in find_spellings(
-        pool([x, y], np.arange(count_rows(x) + count_rows(y)))
-    ):
+    pooled = pool([x, y], np.arange(count_rows(x) + count_rows(y)))
+    for column, lows, highs in find_spellings(pooled):
         widest = (highs - lows).argmax()
         low, high = float(lows[widest]), float(highs[widest])
         if high - low > bandwidth / 100:
@@ -39,6 +39,10 @@ def screen_rounding(x: _Rows, y: _Rows, bandwidth: float) -> None:
                 "Convert both samples to float32, round them, or give a bandwidth."
             )
             return
+
+
+def _largest(values: _Floats) -> float:
+    return max(float(values.max(initial=0)), -float(values.min(initial=0)))
 
 
 def screen_repeats(x: _Rows, y: _Rows, least_share: float = 0) -> None:

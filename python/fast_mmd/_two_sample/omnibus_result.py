@@ -112,6 +112,8 @@ def make_result(fields: _Fields, names: list[Any] | None) -> OmnibusResult:
     is_chance = scores.get("columns", 0) < min(scores.get("ranks", 0), _BEYOND_CHANCE)
     columns = hints["columns"] if "columns" in shown and not is_chance else []
     view = _best_view(scores, shown, names_columns=bool(columns), moves_whole=hints["moves_whole"])
+    if view != "columns" and scores.get("columns", 0) < _BEYOND_CHANCE:
+        columns = []
     positions = hints["pair"] if view == "pairs" else columns
     return OmnibusResult(
         pvalue=fields["pvalue"],

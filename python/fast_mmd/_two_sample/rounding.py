@@ -64,7 +64,7 @@ def _close_ties(distinct: _Floats, counts: Any) -> tuple[_Floats, _Floats]:
 
 
 def _are_close(lows: _Floats, highs: _Floats) -> Any:
-    return highs - TOLERANCE * abs(highs) <= lows
+    return highs / 2 - lows / 2 <= TOLERANCE / 2 * abs(highs)  # Halves cannot overflow.
 
 
 def respell(rows: Any, spellings: list[Spellings]) -> Any:
