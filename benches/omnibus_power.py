@@ -25,8 +25,9 @@ from fast_mmd import _style, adaptive_mmd_test, mmd_test, omnibus_test
 from published_cases import FAMILIES
 
 MOST_DENSE_COLUMNS = 1000
-# With fewer trials of a case, only the mean over its suite is shown.
-FEWEST_TRIALS = 20
+# The suite `blob` has only two settings, so its mean needs more trials of each.
+FEWEST_BLOB_TRIALS = 40
+SLOW_TESTS = ("MMDAgg", "Boosting")  # They are not run on the larger cases of power.py.
 
 
 def ours(test):
@@ -63,11 +64,11 @@ def mmd_agg(x, y, seed):
 
 # Name: (whether it rejects, its trials in each published setting, and in each other case)
 TESTS = {
-    "omnibus_test": (ours(omnibus_test), 200, 40),
-    "mmd_test": (ours(mmd_test), 20, 40),
-    "adaptive_mmd_test": (ours(adaptive_mmd_test), 20, 20),
-    "MMDAgg": (mmd_agg, 3, 3),
-    "Boosting": (boosting, 3, 3),
+    "omnibus_test": (ours(omnibus_test), 200, 100),
+    "mmd_test": (ours(mmd_test), 20, 100),
+    "adaptive_mmd_test": (ours(adaptive_mmd_test), 20, 50),
+    "MMDAgg": (mmd_agg, 20, 20),
+    "Boosting": (boosting, 20, 20),
 }
 
 
@@ -85,9 +86,12 @@ def settings(folder):
 def measure(outcomes, path, tests, all_settings, scale):
     """Run what `outcomes` lacks of this multiple of each test's trials."""
     for test, (suite, name, draw) in itertools.product(tests, all_settings):
+        if test in SLOW_TESTS and suite == "power.py":
+            continue
         rejects, *trials = TESTS[test]
+        n_trials = max(trials[suite.endswith(".py")], FEWEST_BLOB_TRIALS * (suite == "blob"))
         known = outcomes.setdefault(test, {}).setdefault(suite, {}).setdefault(name, [])
-        for seed in range(len(known), round(scale * trials[suite.endswith(".py")])):
+        for seed in range(len(known), round(scale * n_trials)):
             rng = np.random.default_rng([zlib.crc32(name.encode()), seed])
             known.append(int(rejects(*draw(rng), seed)))
         path.write_text(json.dumps(outcomes))
@@ -112,9 +116,7 @@ def print_table(results):
     def row(title, suite, names):
         def cell(test):
             known = results[test].get(suite, {})
-            if not known or (len(names) == 1 and TESTS[test][2] < FEWEST_TRIALS):
-                return ""
-            return f"{100 * np.mean([known[name] for name in names]):.0f}"
+            return f"{100 * np.mean([known[name] for name in names]):.0f}" if known else ""
 
         print(f"| {title} | {' | '.join(map(cell, results))} |")
 
