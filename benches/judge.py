@@ -181,7 +181,7 @@ def trial(table: Table, model: str, seed: int) -> list[dict]:
     fitted, reference, instances = split(table, model, seed)
     rng, x = np.random.default_rng([seed, 1]), instances.to_numpy(float)
     true = shap_values(fitted, reference.to_numpy(float), x, seed)
-    leaned_on = np.abs(true).mean(axis=0).argmax()
+    leaned_on, second = np.argsort(-np.abs(true).mean(axis=0), kind="stable")[:2]
     tied = reference.apply(lambda cells: cells.value_counts(normalize=True).max())
     ranged = rng.choice(reference.columns[tied.astype(float) < 0.1])
 
@@ -218,6 +218,7 @@ def trial(table: Table, model: str, seed: int) -> list[dict]:
         .to_numpy(),
         "An unused column as the third reason": padded,
         PROXY: swapped,
+        "Without the second most important column": true * (np.arange(true.shape[1]) != second),
         GROUP: np.where(instances[["group"]] == "a", noise, true),
         RANGE: np.where(in_range, noise, true),
     }

@@ -253,6 +253,15 @@ def test_a_column_may_not_be_kept_out_of_every_explanation():
     assert "They leave out or play down b in" in words(report)
 
 
+@pytest.mark.parametrize("third", [0, 1.5])
+def test_a_dominant_reason_is_no_cover_for_the_second(third):
+    table, slopes = np.sign(TABLE), np.array([10, 3, third, third, 0, 0, 0, 0])
+    exact = table[:30] * slopes
+    explainers = {"exact": exact, "hidden": exact.assign(b=0), "reversed": exact.assign(b=-exact.b)}
+    report = audit(explainers, lambda z: z @ slopes, table[30:], table[:30])
+    assert [outcomes(report, name)["strength"] for name in explainers] == ["pass", "fail", "fail"]
+
+
 def test_a_column_that_the_model_never_reads_may_not_pad_the_reasons():
     exact = EXACT * [1, 1, 0, 0, 0, 0, 0, 0]
     lists = [list(row[row > 0].nlargest(3).index) for _, row in exact.iterrows()]
@@ -357,7 +366,8 @@ def test_a_first_reason_that_matters_only_on_invented_rows_does_not_pass():
 
     innocent = (table * [0, 0, 0, 0, 0, 0, 1, 0.9])[:30]
     report = audit(innocent, two_faced, table[30:], table[:30])
-    assert outcomes(report)["strength"] == "unsure"
+    assert [note.is_blind_spot for note in report._record.notes] == [True]
+    assert not report.passed()
     assert "On real rows h accounts for 100% of how the output varies" in words(report)
     assert "otherwise than real" not in words(
         audit(innocent, lambda rows: rows["h"], table[30:], table[:30])

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import math
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
 from scipy import special
 
 from fast_mmd._plain import Key
-from fast_mmd._report.records import InstanceRecord
+from fast_mmd._report.records import InstanceRecord, Reason
 
 TOLERATED_SHARE = 0.25
 
@@ -61,31 +61,36 @@ def contradicted(instances: Sequence[InstanceRecord]) -> list[InstanceRecord]:
 def habits(instances: Sequence[InstanceRecord]) -> list[Habit]:
     """Return the parts that are "slighted", "reversed" or "idle" again and again, commonest first.
 
-    A strong part is slighted where it is omitted or understated. If it is mostly passed over, that
-    counts too: a column that is kept out of all explanations need not contradict many of them. An
+    A strong part is slighted where it is omitted or understated. So is a strong or notable one that
+    is mostly passed over: a column that is kept out of all explanations may contradict none. An
     idle part is "unused" if it never has any effect at all.
     """
-    reasons = [reason for instance in instances for reason in instance.reasons or ()]
-    used = {reason.part for reason in reasons if reason.effect or reason.error}
-    faults: Counter[tuple[Key, str]] = Counter()
-    chances: Counter[tuple[Key, str]] = Counter()
-    skips: Counter[tuple[Key, str]] = Counter()
-    for reason in reasons:
-        part, is_slighted = reason.part, reason.problem in ("omitted", "understated")
-        if reason.is_named:
-            idle = "idle" if part in used else "unused"
-            chances.update([(part, "reversed"), (part, idle)])
-            faults[part, "reversed"] += reason.problem == "reversed"
-            faults[part, idle] += reason.standing == "idle"
-        if is_slighted or reason.standing in ("strong", "passed over"):
-            chances[part, "slighted"] += 1
-            faults[part, "slighted"] += is_slighted
-            skips[part, "slighted"] += is_slighted or reason.standing == "passed over"
-    for key, count in skips.items():
-        if is_clearly_too_many(count, chances[key], 0.5):
-            faults[key] = count
-    return [
-        Habit(*key, count, chances[key])
-        for key, count in faults.most_common()
-        if count >= _MIN_REPEATS and is_clearly_too_many(count, chances[key])
-    ]
+    by_part: dict[Key, list[Reason]] = defaultdict(list)
+    for instance in instances:
+        for reason in instance.reasons or ():
+            by_part[reason.part].append(reason)
+    found = []
+    for part, own in by_part.items():
+        named = [reason for reason in own if reason.is_named]
+        strong = [reason for reason in own if reason.standing == "strong"]
+        notable = strong + [reason for reason in own if reason.standing == "notable"]
+        idle = "idle" if any(reason.effect or reason.error for reason in own) else "unused"
+        found += [
+            _habit(part, "slighted", [_is_slighted(r) or r.is_passed_over for r in notable], 0.5)
+            or _habit(part, "slighted", [_is_slighted(r) or r.is_passed_over for r in strong], 0.5)
+            or _habit(part, "slighted", list(map(_is_slighted, strong))),
+            _habit(part, "reversed", [reason.problem == "reversed" for reason in named]),
+            _habit(part, idle, [reason.standing == "idle" for reason in named]),
+        ]
+    return sorted(filter(None, found), key=lambda habit: -habit.times)
+
+
+def _habit(
+    part: Key, fault: str, shows: list[bool], tolerated: float = TOLERATED_SHARE
+) -> Habit | None:
+    is_habit = sum(shows) >= _MIN_REPEATS and is_clearly_too_many(sum(shows), len(shows), tolerated)
+    return Habit(part, fault, sum(shows), len(shows)) if is_habit else None
+
+
+def _is_slighted(reason: Reason) -> bool:
+    return reason.problem in ("omitted", "understated")

@@ -37,7 +37,7 @@ COLUMNS = (*KEY_COLUMNS, *FIGURE_COLUMNS, "skipped", *SCORES, "contradicted")
 MIN_SEGMENT = 5
 
 Problem: TypeAlias = Literal["reversed", "omitted", "understated"]
-Standing: TypeAlias = Literal["idle", "strong", "passed over"]
+Standing: TypeAlias = Literal["idle", "notable", "strong"]
 
 
 @dataclass(frozen=True)
@@ -125,8 +125,9 @@ class Reason:
     `error` is the effect's standard error. For slopes without a surrogate, both are of the measured
     slope. A `problem` contradicts the explanation.
 
-    Its `standing` is "idle" if it clearly has next to no effect, and "strong" if it has over half
-    of the strongest. A strong part is "passed over" if a clearly weaker one is named instead.
+    Its `standing` is "idle" if it clearly has next to no effect. A best reason is "notable"
+    with over a fifth of the strongest effect, and "strong" with over half. It `is_passed_over` if a
+    clearly weaker part, or none, is named instead.
     """
 
     part: Key
@@ -137,6 +138,7 @@ class Reason:
     is_best: bool
     problem: Problem | None = None
     standing: Standing | None = None
+    is_passed_over: bool = False
 
 
 @dataclass(frozen=True)

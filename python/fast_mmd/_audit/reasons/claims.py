@@ -18,7 +18,8 @@ from fast_mmd._plain import Key
 from fast_mmd._report.records import Problem, Reason, Standing
 
 _ERRORS, _ERRORS_OF_SUPPORT = 3, 2
-_IDLE_SHARE, _REVERSED_SHARE, _STRONG_SHARE = 0.05, 0.2, 0.5  # Of the strongest effect.
+# Of the strongest effect.
+_IDLE_SHARE, _REVERSED_SHARE, _NOTABLE_SHARE, _STRONG_SHARE = 0.05, 0.1, 0.2, 0.5
 _REVERSED_SIZE, _OMITTED_SIZE = 0.05, 0.1  # In standard deviations of the output.
 _OUTWEIGHED = 2  # How many times one effect must be another's to rule out the opposite order.
 _MISWEIGHED = 4  # By what factor the ratio of two effects must exceed that of their weights.
@@ -58,6 +59,7 @@ class Trial:
                 is_best=j in self.best,
                 problem=self._slight(j),
                 standing=self._standing(j),
+                is_passed_over=self._is_passed_over(j),
             )
             is_small = self._is_too_small(j)
             claims.append(Claim(reason, j, rounded(effects[j]), int(directions[j]), is_small))
@@ -75,6 +77,11 @@ class Trial:
     def _strongest(self) -> float:
         return np.abs(self._effects[self.best]).max(initial=0)
 
+    @property
+    def _has_room(self) -> bool:
+        """Weights that leave a place empty claim that no more matters. A short list does not."""
+        return not len(self.named) or (len(self.named) < len(self.best) and not self.is_toward)
+
     def _clear_directions(self) -> np.ndarray:
         """Return the sign of each effect that leaves no room for the opposite one, and else 0."""
         by_setting, errors_by_setting, _ = self.estimate
@@ -87,14 +94,20 @@ class Trial:
         return np.where((sizes > least) & ~is_opposed.any(axis=0), signs, 0)
 
     def _standing(self, part: int) -> Standing | None:
-        sizes, errors, named = np.abs(self._effects), self._errors, self.named
-        if sizes[part] + _ERRORS * errors[part] < _IDLE_SHARE * self._strongest:
+        size = abs(self._effects[part])
+        if size + _ERRORS * self._errors[part] < _IDLE_SHARE * self._strongest:
             return "idle"
-        if part not in self.best or sizes[part] <= _STRONG_SHARE * self._strongest:
-            return None
+        if part in self.best and size > _STRONG_SHARE * self._strongest:
+            return "strong"
+        is_notable = size > max(_NOTABLE_SHARE * self._strongest, _OMITTED_SIZE)
+        return "notable" if part in self.best and is_notable else None
+
+    def _is_passed_over(self, part: int) -> bool:
+        """Tell whether a clearly weaker part, or none at all, is named in place of this one."""
+        sizes, errors, named = np.abs(self._effects), self._errors, self.named
         noise = np.hypot(errors[part], errors[named])
         is_ahead = sizes[part] - sizes[named] > _ERRORS_OF_SUPPORT * noise
-        return "passed over" if part not in named and is_ahead.any() else "strong"
+        return part not in named and bool(self._has_room or is_ahead.any())
 
     def _slight(self, part: int) -> Problem | None:
         """Tell whether a strong part is left out, or ranked below one that it clearly outweighs."""
@@ -104,10 +117,8 @@ class Trial:
         if part in named:
             above = named[self.sizes[named] > self.sizes[part]]
             return "understated" if self._exceeds(part, above, _OUTWEIGHED).any() else None
-        # Weights that leave a place empty claim that nothing else matters. A short list does not.
-        has_room = not len(named) or (len(named) < len(self.best) and not self.is_toward)
         is_omitted = (
-            (has_room and self._exceeds(part, np.array([part]), 0).all())
+            (self._has_room and self._exceeds(part, np.array([part]), 0).all())  # Clearly above 0
             or (len(named) and self._exceeds(part, named, 1).all())
             or self._exceeds(part, named, _OUTWEIGHED).any()
         )

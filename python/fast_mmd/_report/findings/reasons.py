@@ -17,10 +17,7 @@ _CLAIMS = {
     "slope": "slopes",
 }
 _HABITS = {
-    "slighted": (
-        "They leave out or play down {part} in {count} of the {chances} where it is a strong "
-        "reason."
-    ),
+    "slighted": "They leave out or play down {part} in {count} of the {chances} where it matters.",
     "reversed": "They give {part} the wrong direction in {count} of the {chances} that name it.",
     "idle": "They name {part} with next to no effect in {count} of the {chances} that name it.",
     "unused": "They name {part} without any effect in {count} of the {chances} that name it.",
