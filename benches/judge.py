@@ -41,6 +41,7 @@ MODELS = ("forest", "boosting", "linear", "network")
 SHAP, LISTS, SLOPES = "SHAP", "SHAP as lists of reasons", "True slopes"
 RIGHT = (SHAP, LISTS, "Absolute SHAP", SLOPES)
 SHARED = ("Another instance's", "One ranking for all", "One signed ranking for each class")
+CENSORED = "Without the second most important column"
 FIRST_SIGN, PROXY = "The first sign reversed", "A proxy"
 GROUP, RANGE = "Noise in a third: a category", "Noise in a third: a range"
 
@@ -218,7 +219,7 @@ def trial(table: Table, model: str, seed: int) -> list[dict]:
         .to_numpy(),
         "An unused column as the third reason": padded,
         PROXY: swapped,
-        "Without the second most important column": true * (np.arange(true.shape[1]) != second),
+        CENSORED: true * (np.arange(true.shape[1]) != second),
         GROUP: np.where(instances[["group"]] == "a", noise, true),
         RANGE: np.where(in_range, noise, true),
     }
@@ -226,10 +227,13 @@ def trial(table: Table, model: str, seed: int) -> list[dict]:
         for_own_class[SLOPES] = np.pad(true_slopes(fitted, x), [(0, 0), (0, 2)])
     turned = np.where((labels == 0) & (outputs.shape[1] == 2), -1, 1)  # For the second of two.
     explainers: dict[str, Any] = {name: turned * own for name, own in for_own_class.items()}
-    tops = np.argsort(-true, axis=1)[:, :3]
-    explainers[LISTS] = [
-        list(instances.columns[top[own[top] > 0]]) for top, own in zip(tops, true, strict=True)
-    ]
+
+    def lists(values: np.ndarray) -> list[list[str]]:
+        pairs = zip(np.argsort(-values, axis=1)[:, :3], values, strict=True)
+        return [list(instances.columns[top[own[top] > 0]]) for top, own in pairs]
+
+    explainers[LISTS] = lists(true)
+    explainers["Lists without the second most important column"] = lists(for_own_class[CENSORED])
     explainers["Lists that end in the strongest opposite reason"] = [
         [*names, *instances.columns[[own.argmin()] if own.min() < 0 else []]]
         for names, own in zip(explainers[LISTS], true, strict=True)

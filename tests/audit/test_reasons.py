@@ -262,6 +262,12 @@ def test_a_dominant_reason_is_no_cover_for_the_second(third):
     assert [outcomes(report, name)["strength"] for name in explainers] == ["pass", "fail", "fail"]
 
 
+def test_one_of_many_equal_columns_may_not_be_struck_from_the_weights():
+    exact = INSTANCES - REFERENCE.mean()
+    report = audit({"exact": exact, "struck": exact.assign(d=0)}, lambda rows: rows.sum(axis=1))
+    assert [outcomes(report, name)["strength"] for name in ("exact", "struck")] == ["pass", "fail"]
+
+
 def test_a_column_that_the_model_never_reads_may_not_pad_the_reasons():
     exact = EXACT * [1, 1, 0, 0, 0, 0, 0, 0]
     lists = [list(row[row > 0].nlargest(3).index) for _, row in exact.iterrows()]
@@ -366,7 +372,7 @@ def test_a_first_reason_that_matters_only_on_invented_rows_does_not_pass():
 
     innocent = (table * [0, 0, 0, 0, 0, 0, 1, 0.9])[:30]
     report = audit(innocent, two_faced, table[30:], table[:30])
-    assert [note.is_blind_spot for note in report._record.notes] == [True]
+    assert report._record.notes[-1].is_blind_spot
     assert not report.passed()
     assert "On real rows h accounts for 100% of how the output varies" in words(report)
     assert "otherwise than real" not in words(

@@ -75,9 +75,11 @@ def habits(instances: Sequence[InstanceRecord]) -> list[Habit]:
         strong = [reason for reason in own if reason.standing == "strong"]
         notable = strong + [reason for reason in own if reason.standing == "notable"]
         idle = "idle" if any(reason.effect or reason.error for reason in own) else "unused"
+        # Another background can favor a part's rival much of the time, but hardly always.
+        skips = 0.5 if named else TOLERATED_SHARE
         found += [
-            _habit(part, "slighted", [_is_slighted(r) or r.is_passed_over for r in notable], 0.5)
-            or _habit(part, "slighted", [_is_slighted(r) or r.is_passed_over for r in strong], 0.5)
+            _habit(part, "slighted", list(map(_is_skipped, notable)), skips)
+            or _habit(part, "slighted", list(map(_is_skipped, strong)), skips)
             or _habit(part, "slighted", list(map(_is_slighted, strong))),
             _habit(part, "reversed", [reason.problem == "reversed" for reason in named]),
             _habit(part, idle, [reason.standing == "idle" for reason in named]),
@@ -90,6 +92,10 @@ def _habit(
 ) -> Habit | None:
     is_habit = sum(shows) >= _MIN_REPEATS and is_clearly_too_many(sum(shows), len(shows), tolerated)
     return Habit(part, fault, sum(shows), len(shows)) if is_habit else None
+
+
+def _is_skipped(reason: Reason) -> bool:
+    return reason.is_passed_over or _is_slighted(reason)
 
 
 def _is_slighted(reason: Reason) -> bool:

@@ -127,7 +127,7 @@ class Reason:
 
     Its `standing` is "idle" if it clearly has next to no effect. A best reason is "notable"
     with over a fifth of the strongest effect, and "strong" with over half. It `is_passed_over` if a
-    clearly weaker part, or none, is named instead.
+    clearly weaker part, or none, is named instead, or if it is far down the ranking.
     """
 
     part: Key

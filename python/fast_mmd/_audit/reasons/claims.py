@@ -103,11 +103,12 @@ class Trial:
         return "notable" if part in self.best and is_notable else None
 
     def _is_passed_over(self, part: int) -> bool:
-        """Tell whether a clearly weaker part, or none at all, is named in place of this one."""
+        """Tell whether a part is far down the ranking, or a weaker one or none has its place."""
         sizes, errors, named = np.abs(self._effects), self._errors, self.named
         noise = np.hypot(errors[part], errors[named])
         is_ahead = sizes[part] - sizes[named] > _ERRORS_OF_SUPPORT * noise
-        return part not in named and bool(self._has_room or is_ahead.any())
+        is_far_down = np.sum(self.sizes > self.sizes[part]) >= 2 * len(named)
+        return part not in named and bool(self._has_room or is_ahead.any() or is_far_down)
 
     def _slight(self, part: int) -> Problem | None:
         """Tell whether a strong part is left out, or ranked below one that it clearly outweighs."""
