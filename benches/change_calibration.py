@@ -89,7 +89,8 @@ def drifts(adult, n_trials, contender):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    for name, default in {"null": 30, "step": 20, "delay": 10, "year": 5, "compare": 5}.items():
+    trials = {"null": 200, "step": 100, "delay": 20, "year": 40, "compare": 5}
+    for name, default in trials.items():
         parser.add_argument(f"--{name}-trials", type=int, default=default)
     args, adult = parser.parse_args(), read("adult")
     warnings.simplefilter("ignore", UserWarning)

@@ -79,6 +79,10 @@ def rate(outcomes):
     return f"{np.mean(outcomes):.1%} ({100 * interval.low:.1f}–{100 * interval.high:.1f})"
 
 
+def shares(outcomes):
+    return " | ".join(f"{share:.0%}" for share in np.mean(outcomes, axis=0))
+
+
 def false_alarms(adult, german, n_trials):
     print("| Tables | Any alarm | Without `group` |\n|---|---|---|")
     for case, (name, (draw, group)) in enumerate(nulls(adult, german).items()):
@@ -92,12 +96,13 @@ def false_alarms(adult, german, n_trials):
 
 
 def power(adult, n_trials):
-    print("| Change | Any alarm | Only the changed column named | SciPy, Bonferroni |")
-    print("|---|---|---|---|")
-    for name, (_, culprit) in list(CHANGES.items())[1:]:
-        outcomes = []
+    print("| Rows | Change | Any alarm | Only the changed column named | SciPy, Bonferroni |")
+    print("|---|---|---|---|---|")
+    cases = [(name, (1000, 500)) for name in list(CHANGES)[1:]]
+    for name, (m, n) in [*cases, ("Two occupations of 3% each swapped", (8000, 4000))]:
+        outcomes, culprit = [], CHANGES[name][1]
         for seed in range(n_trials):
-            tables = changed(adult, name, seed)
+            tables = changed(adult, name, seed, (m, n))
             result = compare_tables(*tables, random_state=seed)
             columns, pairs = (
                 found.query("differs") for found in (result.columns(), result.pairs())
@@ -107,7 +112,7 @@ def power(adult, n_trials):
             alone = bool(named) and all(culprit in each for each in named)
             rival = min(scipy_pvalues(*tables).values()) <= ALPHA / adult.shape[1]
             outcomes.append((result.differs, alone, rival))
-        print(f"| {name} | {' | '.join(f'{share:.0%}' for share in np.mean(outcomes, axis=0))} |")
+        print(f"| {m:,} + {n:,} | {name} | {shares(outcomes)} |")
 
 
 def faults(adult, n_trials):
@@ -120,7 +125,7 @@ def faults(adult, n_trials):
             is_told = found["differs"][culprit] and re.search(words, found["change"][culprit])
             rival = scipy_pvalues(*(table[[culprit]] for table in tables))[culprit]
             outcomes.append((bool(is_told), rival <= ALPHA / adult.shape[1]))
-        print(f"| {name} | {' | '.join(f'{share:.0%}' for share in np.mean(outcomes, axis=0))} |")
+        print(f"| {name} | {shares(outcomes)} |")
 
 
 def plain_shift(n_trials):
@@ -132,8 +137,8 @@ def plain_shift(n_trials):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--null-trials", type=int, default=200)
-    parser.add_argument("--power-trials", type=int, default=20)
-    parser.add_argument("--fault-trials", type=int, default=60)
+    parser.add_argument("--power-trials", type=int, default=80)
+    parser.add_argument("--fault-trials", type=int, default=80)
     parser.add_argument("--shift-trials", type=int, default=300)
     args = parser.parse_args()
     adult = read("adult")
