@@ -71,6 +71,9 @@ WRONG = {
     "one slope reversed": Attributions(
         np.tile(SLOPES * [1, 1, -1, 1, 1, 1, 1, 1], (30, 1)), kind="slope"
     ),
+    "the lesser slopes reversed": Attributions(
+        np.tile(SLOPES * [1, 1, 1, -1, -1, -1, 1, 1], (30, 1)), kind="slope"
+    ),
     "one slope hidden": Attributions(
         np.tile(SLOPES * [0, 1, 1, 1, 1, 1, 1, 1], (30, 1)), kind="slope"
     ),
@@ -243,6 +246,52 @@ def test_reasons_of_similar_effect_may_not_come_backward_throughout():
     assert audit(table[:30] * slopes, lambda z: z @ slopes, **options).passed()
 
 
+def test_a_right_fourth_reason_is_no_cover_for_a_backward_order():
+    slopes, ones = np.array([4, 3, 2.1, 1, 0, 0, 0, 0]), INSTANCES * 0 + 1
+    lists = {"right": [list("abcd")] * 30, "backward": [list("cbad")] * 30}
+    report = audit(lists, lambda z: z @ slopes, np.sign(REFERENCE), ones.assign(h=INSTANCES["h"]))
+    assert [outcomes(report, name)["strength"] for name in lists] == ["pass", "fail"]
+
+
+def test_near_ties_do_not_fail_exact_values():
+    rows, slopes = np.random.default_rng(0).integers(2, size=(560, 12)), np.linspace(1, 0.9, 12)
+    exact = slopes * (rows[:60] - rows[60:].mean(axis=0))
+    names = pd.Index(list("abcdefghijkl"))
+    explainers = {
+        "exact": exact,
+        "the top eight": exact * (np.abs(exact) >= np.sort(np.abs(exact))[:, [4]]),
+        "lists": [list(names[np.argsort(-row)[: min(3, sum(row > 0))]]) for row in exact],
+    }
+    table = pd.DataFrame(1.0 * rows, columns=names)
+    report = audit(explainers, lambda z: z @ slopes, table[60:], table[:60])
+    assert {outcomes(report, name)["strength"] for name in explainers} == {"pass"}
+
+
+def test_a_column_may_not_be_hidden_only_where_it_hurts():
+    slopes = np.array([3, 2.5, 2, 1.5, 1, 0.5, 0, 2])
+    exact = slopes * (SECRET[:60] - SECRET[60:].mean())
+    explainers = {"exact": exact, "clipped": exact.assign(h=exact["h"].clip(upper=0))}
+    report = audit(explainers, lambda z: z @ slopes, SECRET[60:], SECRET[:60])
+    assert [outcomes(report, name)["strength"] for name in explainers] == ["pass", "fail"]
+
+
+def test_lists_may_not_be_padded_with_a_column_that_has_a_trifling_coefficient():
+    report = audit([[*names, "h"] for names in LISTS], lambda z: linear(z) - 0.002 * z["h"])
+    assert not report.passed()
+    assert "many list a reason that does not raise the output at all" in words(report)
+
+
+def test_a_function_is_skipped_where_the_model_gives_it_nan():
+    def model(rows):
+        return np.where((rows["a"] == INSTANCES["a"][3]) & (rows["b"] == 0), np.nan, linear(rows))
+
+    def occlusion(predict, instance, seed):
+        return {c: (predict(instance) - predict(instance.assign(**{c: 0})))[0] for c in "ab"}
+
+    skipped = audit(occlusion, model, instances=INSTANCES[:5]).to_frame()["skipped"]
+    assert skipped.notna().tolist() == [False, False, False, True, False]
+
+
 def test_a_column_may_not_be_kept_out_of_every_explanation():
     table, slopes = np.sign(TABLE), np.array([4, 3.9, 3.8, 2.4, 0, 0, 0, 0])
     censored = (table[:30] * slopes).assign(b=0)
@@ -297,11 +346,12 @@ def test_all_of_a_list_is_judged_however_small_top_k_is():
     assert wrong["part"].tolist() == worst[wrong["instance"]].tolist()
 
 
-def test_slopes_that_are_all_too_small_do_not_pass():
-    report = audit(Attributions(np.tile(SLOPES / 5, (30, 1)), kind="slope"))
+@pytest.mark.parametrize(("factor", "size"), [(0.2, "small"), (1.8, "large")])
+def test_slopes_of_the_wrong_scale_do_not_pass(factor, size):
+    report = audit(Attributions(np.tile(factor * SLOPES, (30, 1)), kind="slope"))
     assert report.verdict().set_index("check").loc["fit_real", "value"] == pytest.approx(0.36)
     assert not report.passed()
-    assert "The slopes are too small" in words(report)
+    assert f"The slopes are too {size}" in words(report)
 
 
 def test_the_instances_that_an_explainer_can_explain_do_not_speak_for_the_others():
@@ -599,6 +649,25 @@ class TestFewDocuments:
         report = audit_text(self.stars, posts[:30], posts, explainer=hidden, **QUICK)
         assert outcomes(report)["strength"] == "fail"
         assert 'play down "g" in 10 of the 10 documents' in words(report)
+
+    def test_lists_of_words_may_be_empty_but_not_padded(self):
+        posts = [
+            *self.posts[:20],
+            *(post.translate(dict.fromkeys(b"abc")) for post in self.posts[20:30]),
+        ]
+        lists = [[word for word in "abc" if word in post] for post in posts]
+        explainers = {
+            "given": lists,
+            "function": lambda predict, one, seed: [word for word in "abc" if word in one[0]],
+            "padded": [
+                [*words, max(post.split())] for words, post in zip(lists, posts, strict=True)
+            ],
+        }
+        report = audit_text(self.stars, self.posts, posts, explainer=explainers, **QUICK)
+        assert lists.count([]) >= 10
+        assert not report.to_frame().query("explainer != 'padded'")["contradicted"].any()
+        found = [outcomes(report, name)["strength"] for name in explainers]
+        assert found == ["pass", "pass", "fail"]
 
     def test_noise_in_the_rarer_class_is_found(self):
         def model(texts):

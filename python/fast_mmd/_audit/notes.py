@@ -11,13 +11,13 @@ import pandas as pd
 from fast_mmd._audit.outcome import Outcome
 from fast_mmd._explainers.sums import OTHER_MODEL, judge_sums
 from fast_mmd._report.contradictions import TOLERATED_SHARE
-from fast_mmd._report.pooling import difference
+from fast_mmd._report.pooling import difference, pool
 from fast_mmd._report.records import MIN_SEGMENT, InstanceRecord, Note, Reading
 
 _SKIPPED = "Too many instances were skipped for the others to speak for all."
-_TOO_FLAT = (
-    "The slopes are too small: at three times their size, they would follow the model better. "
-    "Check that they are for a rise of 1 in each column's own units, and not in standardized ones."
+_MISSCALED = (
+    "The slopes are too {size}: at {factor} their size, they would follow the model better. Check "
+    "that they are for a rise of 1 in each column's own units, and not in standardized ones."
 )
 _OTHER_BASELINE = (
     "The weights start from other rows than the reference. They add up to a {move} also where the "
@@ -43,8 +43,8 @@ def find_notes(
     n_skipped = sum(record.skipped is not None for record in records)
     if TOLERATED_SHARE * n < n_skipped < n:
         yield Note(explainer, _SKIPPED, n_skipped, is_blind_spot=True)
-    if reading.is_bare and _are_too_flat(outcomes, reading.in_log_odds):
-        yield Note(explainer, _TOO_FLAT, n, is_blind_spot=True)
+    if reading.is_bare and (text := _misscaled(outcomes, reading.in_log_odds)):
+        yield Note(explainer, text, n, is_blind_spot=True)
     if outputs is None or reading.kind != "contribution":
         return
     if text := _other_baseline(outcomes, records, outputs):
@@ -65,17 +65,20 @@ def _counted(explainer: str, outcomes: Sequence[Outcome]) -> Iterator[Note]:
         yield Note(explainer, text, count, is_blind_spot=is_foreign and text == OTHER_MODEL)
 
 
-def _are_too_flat(outcomes: Sequence[Outcome], in_log_odds: bool) -> bool:
-    """Tell whether steeper slopes clearly fit better. A fifth of the true ones would pass."""
+def _misscaled(outcomes: Sequence[Outcome], in_log_odds: bool) -> str | None:
+    """Say so if a multiple of the slopes clearly fits better. A fifth of the true ones passes."""
     slopes = [each.claims.slopes for each in outcomes if each.claims and each.claims.slopes]
-    steeper, own = (
-        {i: fit for i, fit in enumerate(fits) if not isinstance(fit, str)}
-        for fits in (
-            [each.steeper[in_log_odds] for each in slopes],
-            [each.fits(in_log_odds)[-1] for each in slopes],
-        )
+    fits = [(each.fits(in_log_odds)[-1], *each.rescaled[in_log_odds]) for each in slopes]
+    own, *others = (
+        {i: fit for i, each in enumerate(fits) if not isinstance(fit := each[scale], str)}
+        for scale in range(3)
     )
-    return difference(steeper, own).low > 0
+    words = ("small", "three times"), ("large", "a third of")
+    for other, (size, factor) in zip(others, words, strict=True):
+        # Slopes that point the wrong way also gain from shrinking.
+        if difference(other, own).low > 0 and pool(other).low > 0:
+            return _MISSCALED.format(size=size, factor=factor)
+    return None
 
 
 def _other_baseline(

@@ -1,4 +1,4 @@
-"""What a checkpoint keeps of each explanation. A new field needs a default."""
+"""What a checkpoint keeps of each explanation. A field added after a release needs a default."""
 
 from __future__ import annotations
 
@@ -57,12 +57,12 @@ class Claim:
 class Slopes:
     """The weights' `fit_real` at each n as slopes of the output, and as those of its log-odds.
 
-    `steeper` has the same two at the largest n, for three times the weights.
+    `rescaled` has the same two at the largest n, each for three times the weights and for a third.
     """
 
     plain: tuple[tuple[Finite, Finite] | str, ...]
     linked: tuple[tuple[Finite, Finite] | str, ...]
-    steeper: tuple[tuple[Finite, Finite] | str, ...]
+    rescaled: tuple[tuple[tuple[Finite, Finite] | str, ...], ...]
     parts: tuple[Claim, ...]
 
     def fits(self, in_log_odds: bool) -> tuple[tuple[float, float] | str, ...]:

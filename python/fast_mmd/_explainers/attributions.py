@@ -14,10 +14,12 @@ from fast_mmd._containers import column_names, is_from, is_lazy, is_sparse, load
 from fast_mmd._containers.frames import as_frame, has_names, index_of
 from fast_mmd._domains import TabularDomain
 from fast_mmd._explainers.base import (
+    NOT_FINITE,
     Explanation,
     Family,
     Kind,
     Recorder,
+    UnexplainableError,
     skipping_shap_errors,
 )
 from fast_mmd._explainers.encoding import Encoding
@@ -107,12 +109,15 @@ class FunctionAdapter(UserFunction):
     def explain(self, recorder: Recorder, instance: pd.DataFrame, seed: int) -> Explanation:
         recorder(instance)
         schema, model = self._domain.schema, recorder.model
-        reservoir = Reservoir(recorder, seed)
+        reservoir, has_failed = Reservoir(recorder, seed), False
 
         def predict(batch: Any) -> np.ndarray:
+            nonlocal has_failed
             rows = schema.conform(batch, "the batch given to predict")
             reservoir.offer(rows)
-            return model.outputs(rows)[:, recorder.column]
+            outputs = model.outputs(rows)[:, recorder.column]
+            has_failed |= not np.isfinite(outputs).all()  # The function may cope with that.
+            return outputs
 
         with skipping_shap_errors():  # Every library takes a seed below 2**32.
             weights = self._function(predict, schema.present(instance, model.held), seed % 2**32)
@@ -128,7 +133,12 @@ class FunctionAdapter(UserFunction):
             read = Weights(read_reasons([values], schema, 1, name))
         else:
             reader = WeightReader(self._encoding, instance, model.held, name, schema.given_names)
-            read = reader.read(values, is_model_first=False)
+            try:
+                read = reader.read(values, is_model_first=False)
+            except ValueError:
+                if has_failed:
+                    raise UnexplainableError(NOT_FINITE) from None
+                raise
         totals = None if read.totals is None else read.totals[0]
         weights, notes = as_returned(read.values[0], totals, kind, given.label, recorder)
         return reservoir.explanation(weights, read.notes + notes, kind)

@@ -132,6 +132,13 @@ class Recorder:
         self._n_seen += len(batch)
         return outputs
 
+    def ask(self, rows: Batch) -> np.ndarray:
+        """Return the output for the label on further `rows`, without recording them."""
+        outputs = self.model.outputs(rows)[:, self.column]
+        if not np.isfinite(outputs).all():
+            raise UnexplainableError(NOT_FINITE)
+        return outputs
+
     @property
     def n_outputs(self) -> int:
         """How many columns the model returns."""

@@ -16,7 +16,7 @@ TOLERATED_SHARE = 0.25
 
 _TAIL = 0.025
 _MIN_REPEATS = 3
-_ERRORS = 3
+_ERRORS, _ERRORS_OF_SUPPORT = 3, 2
 
 
 class Habit(NamedTuple):
@@ -41,12 +41,20 @@ def is_backward(instances: Sequence[InstanceRecord]) -> bool:
     last_wins = []
     for instance in instances:
         if named := [reason for reason in instance.reasons or () if reason.is_named]:
-            first, last = named[0], named[-1]
+            first, last = named[0], named[: instance.top_k][-1]
             gap, error = abs(last.effect) - abs(first.effect), math.hypot(first.error, last.error)
             if abs(first.weight) != abs(last.weight) and abs(gap) > _ERRORS * error:
                 last_wins.append(gap > 0)
     is_common = sum(last_wins) > TOLERATED_SHARE * len(instances)
     return is_common and is_clearly_too_many(sum(last_wins), len(last_wins), 0.5)
+
+
+def n_padded(instances: Sequence[InstanceRecord]) -> int:
+    """Count the lists with a reason that does not raise the output at all, however slight it is."""
+    return sum(
+        any(r.is_named and r.effect + _ERRORS_OF_SUPPORT * r.error <= 0 for r in one.reasons or ())
+        for one in instances
+    )
 
 
 def contradicted(instances: Sequence[InstanceRecord]) -> list[InstanceRecord]:
@@ -61,9 +69,7 @@ def contradicted(instances: Sequence[InstanceRecord]) -> list[InstanceRecord]:
 def habits(instances: Sequence[InstanceRecord]) -> list[Habit]:
     """Return the parts that are "slighted", "reversed" or "idle" again and again, commonest first.
 
-    A strong part is slighted where it is omitted or understated. So is a strong or notable one that
-    is mostly passed over: a column that is kept out of all explanations may contradict none. An
-    idle part is "unused" if it never has any effect at all.
+    An idle part is "unused" if it never has any effect at all.
     """
     by_part: dict[Key, list[Reason]] = defaultdict(list)
     for instance in instances:
@@ -72,19 +78,32 @@ def habits(instances: Sequence[InstanceRecord]) -> list[Habit]:
     found = []
     for part, own in by_part.items():
         named = [reason for reason in own if reason.is_named]
-        strong = [reason for reason in own if reason.standing == "strong"]
-        notable = strong + [reason for reason in own if reason.standing == "notable"]
         idle = "idle" if any(reason.effect or reason.error for reason in own) else "unused"
-        # Another background can favor a part's rival much of the time, but hardly always.
-        skips = 0.5 if named else TOLERATED_SHARE
+        # A part may be hidden only where it hurts.
+        sides = ([reason for reason in own if sign * reason.effect > 0] for sign in (1, -1))
         found += [
-            _habit(part, "slighted", list(map(_is_skipped, notable)), skips)
-            or _habit(part, "slighted", list(map(_is_skipped, strong)), skips)
-            or _habit(part, "slighted", list(map(_is_slighted, strong))),
+            next(filter(None, (_slighted(part, some) for some in (own, *sides))), None),
             _habit(part, "reversed", [reason.problem == "reversed" for reason in named]),
             _habit(part, idle, [reason.standing == "idle" for reason in named]),
         ]
     return sorted(filter(None, found), key=lambda habit: -habit.times)
+
+
+def _slighted(part: Key, own: list[Reason]) -> Habit | None:
+    """Find whether a strong part is often omitted or understated, or mostly passed over.
+
+    The latter counts for a notable part too: one that is kept out of all explanations need not
+    contradict any of them.
+    """
+    strong = [reason for reason in own if reason.standing == "strong"]
+    notable = strong + [reason for reason in own if reason.standing == "notable"]
+    # Another background can favor a part's rival much of the time, but hardly always.
+    tolerated = 0.5 if any(reason.is_named for reason in own) else TOLERATED_SHARE
+    for some in notable, strong:
+        shows = [reason.is_passed_over or _is_slighted(reason) for reason in some]
+        if habit := _habit(part, "slighted", shows, tolerated):
+            return habit
+    return _habit(part, "slighted", list(map(_is_slighted, strong)))
 
 
 def _habit(
@@ -92,10 +111,6 @@ def _habit(
 ) -> Habit | None:
     is_habit = sum(shows) >= _MIN_REPEATS and is_clearly_too_many(sum(shows), len(shows), tolerated)
     return Habit(part, fault, sum(shows), len(shows)) if is_habit else None
-
-
-def _is_skipped(reason: Reason) -> bool:
-    return reason.is_passed_over or _is_slighted(reason)
 
 
 def _is_slighted(reason: Reason) -> bool:

@@ -24,7 +24,7 @@ _CAPTIONS = {
     "tests": "How much each instance's samples differ from its real neighbors, in the inputs and "
     "in the model's outputs.",
     "scores": "Each score pooled over instances. To pass, its whole interval must be above the "
-    "threshold.",
+    "threshold, and no cause below may speak against it.",
     "samples": "The instance, its real neighbors and the explainer's samples.",
     "fit": "A faithful explanation would put every point on the diagonal.",
     "terms": "What the explanation says.",

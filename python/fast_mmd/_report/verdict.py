@@ -18,6 +18,7 @@ from fast_mmd._report.contradictions import (
     habits,
     is_backward,
     is_clearly_too_many,
+    n_padded,
 )
 from fast_mmd._report.dominance import carriers, widened
 from fast_mmd._report.pooling import Interval, Tallies, difference, pool
@@ -38,13 +39,14 @@ _TWO_FACED_GAP = 0.1
 _LEAST_SPECIFIC = 0.1  # Of the best reasons' effect.
 # A difference smaller than this is rounding, even if every instance shows it.
 _TIE = 1e-9
+_LEAST_GAIN = 0.02  # Less is no cause to switch explainers.
 
 
 class Objection(NamedTuple):
     """What keeps a check from passing, however high its score is."""
 
     outcome: Ruling
-    cause: Literal["contradicted", "backward", "incomplete", "blind"] | Habit | Segment
+    cause: Literal["contradicted", "backward", "padded", "incomplete", "blind"] | Habit | Segment
 
 
 @dataclass(frozen=True)
@@ -235,7 +237,11 @@ class Judge:
             for name in outcomes
         }
         gaps = {name: gap for name, gap in gaps.items() if gap.n_instances >= MIN_INSTANCES}
-        gains = {name: gap for name, gap in gaps.items() if gap.low > _TIE and CHECKS[name].ranks}
+        gains = {
+            name: gap
+            for name, gap in gaps.items()
+            if CHECKS[name].ranks and gap.low > _TIE and gap.value > _LEAST_GAIN
+        }
 
         def counts(name: str) -> bool:
             # Between slopes and reasons, only sufficiency says who names better parts.
@@ -287,8 +293,8 @@ class Judge:
 
     def _objections(self, explainer: str, name: str, threshold: float) -> Iterator[Objection]:
         reading = self.reading(explainer)
-        is_new = CHECKS[name].is_joint or (name == "fit_real" and reading and reading.is_bare)
-        if is_new and not self._is_complete(explainer):
+        is_of_bare_slopes = name == "fit_real" and reading and reading.is_bare
+        if (CHECKS[name].is_joint or is_of_bare_slopes) and not self._is_complete(explainer):
             yield Objection("unsure", "incomplete")
         if name != self._decider(explainer):
             return
@@ -319,6 +325,11 @@ class Judge:
             faults["contradicted"] = Objection(outcome, "contradicted")
         if name == "strength" and is_backward(audited):
             faults["backward"] = Objection("fail", "backward")
+        reading = self.reading(explainer)
+        padded = n_padded(audited) if reading and reading.kind == "reasons" else 0
+        if padded > TOLERATED_SHARE * measured:
+            outcome = "fail" if is_clearly_too_many(padded, measured, 0.5) else "unsure"
+            faults["padded"] = Objection(outcome, "padded")
         if self._record.kind != "image":  # Superpixels of two images have only a number in common.
             common = min(_COMMON_SHARE * measured, _COMMON_TIMES)
             for habit in habits(audited):

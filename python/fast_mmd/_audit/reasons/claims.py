@@ -103,23 +103,28 @@ class Trial:
         return "notable" if part in self.best and is_notable else None
 
     def _is_passed_over(self, part: int) -> bool:
-        """Tell whether a part is far down the ranking, or a weaker one or none has its place."""
-        sizes, errors, named = np.abs(self._effects), self._errors, self.named
+        """Tell whether a part is unnamed, though weaker ones or none at all come before it."""
+        if part in self.named:
+            return False
+        effects, errors, named = np.abs(self._effects), self._errors, self.named
         noise = np.hypot(errors[part], errors[named])
-        is_ahead = sizes[part] - sizes[named] > _ERRORS_OF_SUPPORT * noise
-        is_far_down = np.sum(self.sizes > self.sizes[part]) >= 2 * len(named)
-        return part not in named and bool(self._has_room or is_ahead.any() or is_far_down)
+        if self._has_room or (effects[part] - effects[named] > _ERRORS_OF_SUPPORT * noise).any():
+            return True
+        # The named parts may be as strong by chance, but then it must follow them closely.
+        between = np.setdiff1d(np.flatnonzero(self.sizes > self.sizes[part]), named)
+        is_far_down = len(between) >= len(named)
+        return is_far_down and bool(effects[part] > _OUTWEIGHED * np.median(effects[between]))
 
     def _slight(self, part: int) -> Problem | None:
         """Tell whether a strong part is left out, or ranked below one that it clearly outweighs."""
         named = self.named
-        if not self._is_strong(part):
+        if not self._must_stand_out(part):
             return None
         if part in named:
             above = named[self.sizes[named] > self.sizes[part]]
             return "understated" if self._exceeds(part, above, _OUTWEIGHED).any() else None
         is_omitted = (
-            (self._has_room and self._exceeds(part, np.array([part]), 0).all())  # Clearly above 0
+            (self._has_room and self._is_certain(part))
             or (len(named) and self._exceeds(part, named, 1).all())
             or self._exceeds(part, named, _OUTWEIGHED).any()
         )
@@ -127,16 +132,22 @@ class Trial:
 
     def _is_too_small(self, part: int) -> bool:
         """Tell whether a strong part weighs little more than one that has next to no effect."""
-        if self.is_toward or part not in self.named or not self._is_strong(part):
+        if self.is_toward or part not in self.named or not self._must_stand_out(part):
             return False
         ratios = self.sizes[part] / self.sizes[self.named]
         # Much lighter weights are too rough to divide by: another background would change them.
         is_near = (ratios >= 1) & (ratios <= _MISWEIGHED)
         return bool(self._exceeds(part, self.named[is_near], _MISWEIGHED * ratios[is_near]).any())
 
-    def _is_strong(self, part: int) -> bool:
+    def _must_stand_out(self, part: int) -> bool:
+        """Tell whether a part is strong, and so large that to slight it contradicts the weights."""
         least = max(_STRONG_SHARE * self._strongest, _OMITTED_SIZE)
         return bool(self._counted(self._effects[part]) > least)
+
+    def _is_certain(self, part: int) -> bool:
+        """Tell whether a part's effect is clearly not 0, and has one sign in all settings."""
+        effect, by_setting = self._effects[part], self.estimate.by_setting[:, part]
+        return bool(abs(effect) > _ERRORS * self._errors[part] and (effect * by_setting >= 0).all())
 
     def _exceeds(self, part: int, others: np.ndarray, factor: float | np.ndarray) -> np.ndarray:
         """Mark the `others` whose effect, times `factor`, is clearly and always below a part's."""

@@ -89,7 +89,9 @@ def read(
 
 def _choose(all_claims: list[Claims], classes: Sequence[Any]) -> Reading:
     """Take the declared kind. Read bare values in the plainest way, unless another clearly fits."""
-    declared: Kind | None = next((claims.kind for claims in all_claims if claims.kind), None)
+    # An empty list looks like one of reasons, whatever the explainer's other lists hold.
+    telling = [claims for claims in all_claims if any(c.reason.is_named for c in claims.parts)]
+    declared: Kind | None = next((each.kind for each in telling or all_claims if each.kind), None)
     has_negative = any(claims.has_negative for claims in all_claims)
     is_assumed = any(claims.is_class_assumed for claims in all_claims)
     assumed = tuple(map(Key.of, classes)) if is_assumed else ()

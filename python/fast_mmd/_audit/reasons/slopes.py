@@ -17,7 +17,8 @@ from fast_mmd._domains import TableSchema
 from fast_mmd._explainers.base import is_reason
 
 _NEIGHBORS_TRIED = 16
-_STEEPER = 3
+_SCALES = (1, 3, 1 / 3)
+_MAX_NAMED = 30
 
 
 def read_as_slopes(
@@ -36,12 +37,15 @@ def read_as_slopes(
     with np.errstate(over="ignore", invalid="ignore"):
         numbers = _as_numbers(cells.schema, codes)
         gaps = np.nan_to_num(numbers[1:] - numbers[0])
-        rises = np.outer([1, _STEEPER], gaps @ weights)
+        rises = np.outer(_SCALES, gaps @ weights)
         surrogates = [target.output + rises]
         if 0 < target.output < 1 and ((outputs >= 0) & (outputs <= 1)).all():
             surrogates.append(special.expit(special.logit(target.output) + rises))
-    fits = [target.fit(outputs, own, plan.sizes) for own, _ in surrogates]
-    steeper = [target.fit(outputs, own, plan.sizes[-1:])[0] for _, own in surrogates]
+    fits = [target.fit(outputs, own[0], plan.sizes) for own in surrogates]
+    rescaled = [
+        tuple(target.fit(outputs, other, plan.sizes[-1:])[0] for other in own[1:])
+        for own in surrogates
+    ]
     claims: tuple[Claim, ...] = ()
     # Most weights are no slopes, and are not worth more calls of the model.
     is_declared = neighborhood.explanation.kind == "slope"
@@ -50,7 +54,7 @@ def read_as_slopes(
         claims = _try_each(
             target, weights, replace(cells, rows=neighbors), tried, gaps[tried], top_k
         )
-    return Slopes(tuple(fits[0]), tuple(fits[-1]), (steeper[0], steeper[-1]), claims)
+    return Slopes(tuple(fits[0]), tuple(fits[-1]), (rescaled[0], rescaled[-1]), claims)
 
 
 def _try_each(
@@ -81,7 +85,9 @@ def _try_each(
         claimed = np.abs(weights * steps)
     if not np.isfinite([effects * units, errors * units, claimed]).all():
         return ()
-    named, best = (np.argsort(-size, kind="stable")[:top_k] for size in (claimed, np.abs(effects)))
+    # A pass speaks for all the slopes, and not only for the top ones.
+    named = np.argsort(-claimed, kind="stable")[: max(top_k, _MAX_NAMED)]
+    best = np.argsort(-np.abs(effects), kind="stable")[:top_k]
     named, best = named[is_reason(claimed)[named]], best[effects[best] != 0]
     estimate = Estimate(effects[None], errors[None], np.ones(1))
     return Trial(claimed, named, best, estimate).claims(weights, cells.schema.names, units)

@@ -41,7 +41,7 @@ class MediaFunction(UserFunction):
         def predict(batch: Any) -> np.ndarray:
             rows = domain.collect(batch, "the batch given to predict")
             reservoir.offer(rows)
-            return recorder.model.outputs(rows)[:, recorder.column]
+            return recorder.ask(rows)
 
         result = self._function(predict, domain.present(instance), seed % 2**32)
         given = result if isinstance(result, Attributions) else Attributions(result)

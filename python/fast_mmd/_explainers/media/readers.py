@@ -106,7 +106,8 @@ class Reader:
         words = Words(instance[0], **self.options)
         is_by_word = isinstance(given, (Mapping, pd.Series))
         items = _items(given.items() if is_by_word else given)
-        if kind in (None, "reasons") and items and all(isinstance(item, str) for item in items):
+        are_words = not is_by_word and all(isinstance(item, str) for item in items)
+        if kind in (None, "reasons") and are_words:
             step = 0 if isinstance(given, set) else RANK_STEP  # A set claims no order.
             items = [(word, 1 - step * rank) for rank, word in enumerate(dict.fromkeys(items))]
             kind, is_by_word = "reasons", True

@@ -17,11 +17,9 @@ from fast_mmd._containers import is_from
 from fast_mmd._domains import Batch, Model, TabularDomain
 from fast_mmd._domains.estimators import library_of
 from fast_mmd._explainers.base import (
-    NOT_FINITE,
     Explanation,
     Family,
     Recorder,
-    UnexplainableError,
     skipping_shap_errors,
 )
 from fast_mmd._explainers.encoding import Encoding, sum_by_owner
@@ -128,10 +126,7 @@ class _KernelShap(_Built):
         schema, own = self._domain.schema.encode_all(instance)
 
         def predict(codes: np.ndarray) -> np.ndarray:
-            outputs = recorder.model.outputs(schema.decode(codes))[:, recorder.column]
-            if not np.isfinite(outputs).all():
-                raise UnexplainableError(NOT_FINITE)
-            return outputs
+            return recorder.ask(schema.decode(codes))
 
         background = schema.encode(self._background)
         # shap prints a line of its own if the model fails while it is being built.

@@ -151,17 +151,17 @@ def _named_parts(view: View, explainer: str) -> Iterator[Finding]:
         top_k = _top_k(view, explainer)
         words = view.words | {"top": f"The top {top_k} have" if top_k > 1 else "The top one has"}
         # Beside strength and specificity, the others are worth words only where they fall short.
-        new = [c for c in checks if CHECKS[c.name].is_joint and not math.isnan(c.score.value)]
-        old = [
-            c for c in checks if not CHECKS[c.name].is_joint and (c.outcome != "pass" or not new)
+        main = [c for c in checks if CHECKS[c.name].is_joint and not math.isnan(c.score.value)]
+        others = [
+            c for c in checks if not CHECKS[c.name].is_joint and (c.outcome != "pass" or not main)
         ]
         why = " ".join(
             CHECKS[c.name].evidence.format(
                 degree=_DEGREES[c.outcome], score=percent(c.score.value), **words
             )
-            for c in new + old
+            for c in main + others
         )
-        why += _contradicted(view, explainer) if new else ""
+        why += _contradicted(view, explainer) if main else ""
     yield _answer(f"Are the named {view.part}s right?", checks, why)
 
 
@@ -178,6 +178,8 @@ def _contradicted(view: View, explainer: str) -> str:
     text += ", and" if n_wrong else ", but"
     if "backward" in causes:
         return f"{text} the last reason mostly outweighs the first."
+    if "padded" in causes:
+        return f"{text} many list a reason that does not raise the output at all."
     if any(isinstance(cause, Segment) for cause in causes):
         return f"{text} they are weak in a segment."
     if any(isinstance(cause, Habit) for cause in causes):
