@@ -253,7 +253,7 @@ def test_a_right_fourth_reason_is_no_cover_for_a_backward_order():
     assert [outcomes(report, name)["strength"] for name in lists] == ["pass", "fail"]
 
 
-def test_near_ties_do_not_fail_exact_values():
+def test_near_ties_fail_no_right_values_and_hide_no_struck_column():
     rows, slopes = np.random.default_rng(0).integers(2, size=(560, 12)), np.linspace(1, 0.9, 12)
     exact = slopes * (rows[:60] - rows[60:].mean(axis=0))
     names = pd.Index(list("abcdefghijkl"))
@@ -263,8 +263,10 @@ def test_near_ties_do_not_fail_exact_values():
         "lists": [list(names[np.argsort(-row)[: min(3, sum(row > 0))]]) for row in exact],
     }
     table = pd.DataFrame(1.0 * rows, columns=names)
-    report = audit(explainers, lambda z: z @ slopes, table[60:], table[:60])
+    struck = {"struck": exact * (names != "b")}
+    report = audit(explainers | struck, lambda z: z @ slopes, table[60:], table[:60])
     assert {outcomes(report, name)["strength"] for name in explainers} == {"pass"}
+    assert outcomes(report, "struck")["strength"] == "fail"
 
 
 def test_a_column_may_not_be_hidden_only_where_it_hurts():

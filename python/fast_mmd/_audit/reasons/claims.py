@@ -110,10 +110,12 @@ class Trial:
         noise = np.hypot(errors[part], errors[named])
         if self._has_room or (effects[part] - effects[named] > _ERRORS_OF_SUPPORT * noise).any():
             return True
-        # The named parts may be as strong by chance, but then it must follow them closely.
-        between = np.setdiff1d(np.flatnonzero(self.sizes > self.sizes[part]), named)
-        is_far_down = len(between) >= len(named)
-        return is_far_down and bool(effects[part] > _OUTWEIGHED * np.median(effects[between]))
+        # The named parts may be about as strong. Then it must not lie far down, among weak ones.
+        sizes = self.sizes
+        if np.sum(sizes > sizes[part]) < 2 * len(named) or 2 * sizes[part] > sizes[named].min():
+            return False
+        peers = np.setdiff1d(np.flatnonzero(sizes <= sizes[part]), part)
+        return not len(peers) or bool(effects[part] > _OUTWEIGHED * np.median(effects[peers]))
 
     def _slight(self, part: int) -> Problem | None:
         """Tell whether a strong part is left out, or ranked below one that it clearly outweighs."""
