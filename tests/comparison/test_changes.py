@@ -289,12 +289,12 @@ def test_paired_rows_show_a_shift_too_small_for_independent_ones():
     assert named(compare(after, before, group="order")) == ["weight"]
 
 
-def test_among_400_columns_the_changed_column_and_pair_are_named():
-    reference, current = np.random.default_rng(0).normal(size=(2, 100, 400))
-    current[:, 234] += 1.5
-    reference[:, 390] = reference[:, 7]
+def test_among_2000_columns_the_changed_column_and_pair_are_named():
+    reference, current = np.random.default_rng(0).normal(size=(2, 100, 2000))
+    current[:, 1234] += 1.5
+    reference[:, 1900] = reference[:, 7]
     comparison = compare(current, reference, n_permutations=199)
-    assert named(comparison) == [234, (7, 390)]
+    assert named(comparison) == [1234, (7, 1900)]
     assert len(str(comparison).splitlines()) < 25
 
 
