@@ -319,6 +319,23 @@ def test_one_of_many_equal_columns_may_not_be_struck_from_the_weights():
     assert [outcomes(report, name)["strength"] for name in ("exact", "struck")] == ["pass", "fail"]
 
 
+def test_one_of_many_similar_columns_may_not_be_struck_from_lists():
+    table = TABLE.add(2 * TABLE["h"], axis=0)
+    slopes = np.array([1, 1, 1, 1.1, 1, 1, 1, 0])
+    exact = slopes * (table[:60] - table[60:].mean())
+
+    def lists(values):
+        return [list(row[row > 0].nlargest(3).index) for _, row in values.iterrows()]
+
+    struck = lists(exact.assign(d=0))
+    once = [[*struck[0], "d"], *struck[1:]]
+    explainers = {"right": lists(exact), "struck": struck, "named once": once}
+    report = audit(explainers, lambda z: z @ slopes, table[60:], table[:60])
+    assert [outcomes(report, name)["strength"] for name in explainers] == ["pass", "fail", "unsure"]
+    alone = audit(once, lambda z: z @ slopes, table[60:], table[:60])
+    assert "They hardly ever name d, though it outweighs a named one in" in words(alone)
+
+
 def test_a_column_that_the_model_never_reads_may_not_pad_the_reasons():
     exact = EXACT * [1, 1, 0, 0, 0, 0, 0, 0]
     lists = [list(row[row > 0].nlargest(3).index) for _, row in exact.iterrows()]

@@ -173,6 +173,12 @@ def test_real_rows_see_through_a_model_that_was_built_to_fool_lime():
     assert outcomes["sufficiency_real"] == outcomes["fit_real"] == "fail"
 
 
+def test_slopes_that_play_down_a_column_are_not_said_to_name_the_right_ones():
+    report = judge.attacked("lime", 0, top_k=3)
+    assert set(report.verdict().query("check.str.startswith('suff')")["outcome"]) == {"pass"}
+    assert "Are the named columns right? No." in str(report)
+
+
 @pytest.mark.parametrize("name", ["Wine, 300 samples", "Digits, 16 superpixels"])
 def test_limes_estimated_stability_is_that_of_real_reruns(name):
     case = stability.CASES[name]()

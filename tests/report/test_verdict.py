@@ -6,7 +6,10 @@ import numpy as np
 import pytest
 from scipy import stats
 
+from fast_mmd._plain import Key
+from fast_mmd._report.contradictions import habits
 from fast_mmd._report.pooling import difference, pool
+from fast_mmd._report.records import Reason
 from report.made_up import GOOD, REASONED, instance, reasoned, report, skipped, words
 
 
@@ -201,3 +204,20 @@ def test_a_bad_threshold_is_refused(thresholds, error, message):
 def test_the_number_of_samples_to_draw_follows_from_the_forecast(share, limit, advice):
     scores = GOOD | {"stability": share, "stability_limit": limit}
     assert advice in words(report([instance(key, scores=scores) for key in range(12)]))
+
+
+@pytest.mark.parametrize(
+    ("times", "shown", "expected"),
+    [
+        (3, {"problem": "omitted"}, ["slighted"]),
+        (3, {"is_passed_over": True}, []),
+        (4, {"is_passed_over": True}, ["slighted"]),
+        (4, {}, []),
+        (5, {}, ["avoided"]),
+    ],
+)
+def test_weaker_signs_of_a_hidden_part_must_show_more_often(times, shown, expected):
+    named = Reason(Key.of("a"), 1, 0.6, 0.1, is_named=True, is_best=True)
+    hidden = Reason(Key.of("b"), 0, 0.8, 0.1, False, True, standing="strong", **shown)
+    instances = [replace(one, reasons=(named, hidden)) for one in alike(times)]
+    assert [habit.fault for habit in habits(instances)] == expected

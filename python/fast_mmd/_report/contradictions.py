@@ -17,6 +17,9 @@ TOLERATED_SHARE = 0.25
 _TAIL = 0.025
 _MIN_REPEATS = 3
 _ERRORS, _ERRORS_OF_SUPPORT = 3, 2
+_RARELY_NAMED = 0.1  # Times named, for each time left out where it matters.
+# Of tied parts, noise alone puts one this far above the weakest up to this share of the time.
+_OUTWEIGHS, _SHARE_BY_NOISE = 1.2, 0.4
 
 
 class Habit(NamedTuple):
@@ -69,20 +72,27 @@ def contradicted(instances: Sequence[InstanceRecord]) -> list[InstanceRecord]:
 def habits(instances: Sequence[InstanceRecord]) -> list[Habit]:
     """Return the parts that are "slighted", "reversed" or "idle" again and again, commonest first.
 
-    An idle part is "unused" if it never has any effect at all.
+    An idle part is "unused" if it never has any effect at all. One that seems slighted, though not
+    beyond the noise, is "avoided".
     """
     by_part: dict[Key, list[Reason]] = defaultdict(list)
+    outweighs: dict[Key, list[bool]] = defaultdict(list)
     for instance in instances:
-        for reason in instance.reasons or ():
+        reasons = instance.reasons or ()
+        weakest = min((abs(reason.effect) for reason in reasons if reason.is_named), default=0)
+        for reason in reasons:
             by_part[reason.part].append(reason)
+            if reason.standing in ("strong", "notable") and not reason.is_named:
+                outweighs[reason.part].append(abs(reason.effect) > _OUTWEIGHS * weakest)
     found = []
     for part, own in by_part.items():
         named = [reason for reason in own if reason.is_named]
         idle = "idle" if any(reason.effect or reason.error for reason in own) else "unused"
         # A part may be hidden only where it hurts.
         sides = ([reason for reason in own if sign * reason.effect > 0] for sign in (1, -1))
+        slighted = next(filter(None, (_slighted(part, some) for some in (own, *sides))), None)
         found += [
-            next(filter(None, (_slighted(part, some) for some in (own, *sides))), None),
+            slighted or _avoided(part, outweighs[part], len(named)),
             _habit(part, "reversed", [reason.problem == "reversed" for reason in named]),
             _habit(part, idle, [reason.standing == "idle" for reason in named]),
         ]
@@ -101,9 +111,21 @@ def _slighted(part: Key, own: list[Reason]) -> Habit | None:
     tolerated = 0.5 if any(reason.is_named for reason in own) else TOLERATED_SHARE
     for some in notable, strong:
         shows = [reason.is_passed_over or _is_slighted(reason) for reason in some]
-        if habit := _habit(part, "slighted", shows, tolerated):
+        habit = _habit(part, "slighted", shows, tolerated)
+        # Among a text's many words, noise alone passes some over a few times.
+        if habit and habit.times > _MIN_REPEATS:
             return habit
     return _habit(part, "slighted", list(map(_is_slighted, strong)))
+
+
+def _avoided(part: Key, outweighs: list[bool], n_named: int) -> Habit | None:
+    """Find whether a part is hardly ever named, and mostly `outweighs` one that is instead.
+
+    Among parts of similar effect, no single gap stands clear of the noise, but they add up.
+    """
+    if n_named > _RARELY_NAMED * len(outweighs):
+        return None
+    return _habit(part, "avoided", outweighs, _SHARE_BY_NOISE)
 
 
 def _habit(

@@ -91,7 +91,7 @@ def check_thresholds(given: Mapping[str, Any]) -> Thresholds:
     return given
 
 
-def overall(checks: Iterable[Check]) -> Ruling:
+def overall(checks: Iterable[Check | Objection]) -> Ruling:
     """Return "fail" if a check fails, "pass" if some pass and the rest are moot, or "unsure"."""
     return _worst(check.outcome for check in checks)
 
@@ -334,7 +334,8 @@ class Judge:
             common = min(_COMMON_SHARE * measured, _COMMON_TIMES)
             for habit in habits(audited):
                 if habit.fault != "idle" and habit.times >= common:
-                    faults[habit.part, habit.fault] = Objection("fail", habit)
+                    outcome = "unsure" if habit.fault == "avoided" else "fail"
+                    faults[habit.part, habit.fault] = Objection(outcome, habit)
         return faults
 
     def _is_weakest(self, explainer: str, segment: Segment) -> bool:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from fast_mmd._pages.parts import MAX_NAMED, TONES, Finding
 from fast_mmd._report.contradictions import Habit
@@ -11,7 +11,7 @@ from fast_mmd._report.findings.reasons import reading
 from fast_mmd._report.frames import beats_constant
 from fast_mmd._report.records import Segment
 from fast_mmd._report.scores import CHECKS
-from fast_mmd._report.verdict import MIN_INSTANCES, Check, Ruling, overall
+from fast_mmd._report.verdict import MIN_INSTANCES, Check, Objection, Ruling, overall
 from fast_mmd._report.view import View
 from fast_mmd._wording import count, name, number, percent, series
 
@@ -142,6 +142,10 @@ def _named_parts(view: View, explainer: str) -> Iterator[Finding]:
     taken = view.judge.reading(explainer)
     if not checks or (taken and taken.is_bare):
         return
+    # A surrogate's slopes have no strength, so fit_real carries the objections to their parts.
+    doubts = [
+        each for check in view.judge.asking("weights", explainer) for each in check.objections
+    ]
     if all(math.isnan(check.score.value) for check in checks):
         is_measured = any(check.score.n_instances for check in checks)
         why = f"No choice of {view.part}s changes the output." if is_measured else "Not measured."
@@ -152,17 +156,17 @@ def _named_parts(view: View, explainer: str) -> Iterator[Finding]:
         words = view.words | {"top": f"The top {top_k} have" if top_k > 1 else "The top one has"}
         # Beside strength and specificity, the others are worth words only where they fall short.
         main = [c for c in checks if CHECKS[c.name].is_joint and not math.isnan(c.score.value)]
-        others = [
-            c for c in checks if not CHECKS[c.name].is_joint and (c.outcome != "pass" or not main)
-        ]
+        is_decided = main or doubts
+        others = [c for c in checks if not CHECKS[c.name].is_joint]
+        others = [c for c in others if c.outcome != "pass" or not is_decided]
         why = " ".join(
             CHECKS[c.name].evidence.format(
                 degree=_DEGREES[c.outcome], score=percent(c.score.value), **words
             )
             for c in main + others
         )
-        why += _contradicted(view, explainer) if main else ""
-    yield _answer(f"Are the named {view.part}s right?", checks, why)
+        why += _contradicted(view, explainer) if is_decided else ""
+    yield _answer(f"Are the named {view.part}s right?", [*checks, *doubts], why.strip())
 
 
 def _contradicted(view: View, explainer: str) -> str:
@@ -229,7 +233,7 @@ def _repeatability(view: View, explainer: str, checks: list[Check]) -> Finding:
     return _answer(question, checks, evidence)
 
 
-def _answer(question: str, checks: list[Check], evidence: str) -> Finding:
+def _answer(question: str, checks: Sequence[Check | Objection], evidence: str) -> Finding:
     outcome = overall(checks)
     return Finding(f"{question} {_ANSWERS[outcome]}", evidence, tone=TONES[outcome])
 

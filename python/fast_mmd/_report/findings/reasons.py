@@ -18,6 +18,8 @@ _CLAIMS = {
 }
 _HABITS = {
     "slighted": "They leave out or play down {part} in {count} of the {chances} where it matters.",
+    "avoided": "They hardly ever name {part}, though it outweighs a named one in {count} of the "
+    "{chances} that leave it out where it matters.",
     "reversed": "They give {part} the wrong direction in {count} of the {chances} that name it.",
     "idle": "They name {part} with next to no effect in {count} of the {chances} that name it.",
     "unused": "They name {part} without any effect in {count} of the {chances} that name it.",
