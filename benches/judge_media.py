@@ -283,4 +283,6 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    import judge_media  # Workers look cached functions up by module, and have no __main__.
+
+    judge_media.main()
